@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from beforehand.report.document import figures_in
 from beforehand.report.drawing import Area, Label, Line, Mark
 from beforehand.report.formats.html import inline_svg
-from beforehand.report.plots import PlotRow, by_magnitude, forest, wrapped
+from beforehand.report.plots.axes import wrapped
+from beforehand.report.plots.forest import PlotRow, by_magnitude, forest
 from beforehand.report.sections import estimates, gates
 from tests.report.examples import SIZES, estimand, frozen, full
 

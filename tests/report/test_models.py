@@ -15,7 +15,7 @@ from beforehand.analysis.models.summaries import bins_of, spaced_quantiles
 from beforehand.report.claims import visible_text
 from beforehand.report.exports import forms, manuscript
 from beforehand.report.formats.html import inline_svg
-from beforehand.report.model_plots import kaplan_meier
+from beforehand.report.plots.models import kaplan_meier
 from tests.analysis.models import samples
 from tests.workspace import Workspace
 

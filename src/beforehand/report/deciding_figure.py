@@ -12,7 +12,7 @@ from beforehand.report.conclusion import leading_verdicts, withdrawn
 from beforehand.report.document import Figure
 from beforehand.report.inline import Text, code, plain
 from beforehand.report.numbers import level
-from beforehand.report.plots import PlotRow, by_magnitude, forest, plot_row
+from beforehand.report.plots.forest import PlotRow, by_magnitude, forest, plot_row
 from beforehand.report.sections.models import margin_figure
 from beforehand.result import Result
 

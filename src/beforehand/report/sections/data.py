@@ -6,9 +6,9 @@ from collections.abc import Iterator
 from beforehand.contract import Contract, TableSpec
 from beforehand.report import wording
 from beforehand.report.document import Block, Bullets, Figure, Group, Heading, Paragraph, Table
-from beforehand.report.flow_diagram import flow_diagram
 from beforehand.report.inline import Text, aside, code, join, plain
 from beforehand.report.numbers import exact
+from beforehand.report.plots.flow_diagram import flow_diagram
 from beforehand.result import Listing, Result
 from beforehand.tables.table import Flow, Step
 from beforehand.text import plural

@@ -11,7 +11,9 @@ from beforehand.report import methods, wording
 from beforehand.report.document import Block, Figure, Group, Heading, Paragraph, Table
 from beforehand.report.inline import Text, aside, badge, code, plain
 from beforehand.report.numbers import as_ratio, level, percent
-from beforehand.report.plots import MOST_SERIES, PlotRow, by_magnitude, curves, forest, plot_row
+from beforehand.report.plots.axes import MOST_SERIES
+from beforehand.report.plots.curves import curves
+from beforehand.report.plots.forest import PlotRow, by_magnitude, forest, plot_row
 from beforehand.result import Result
 from beforehand.text import plural
 

@@ -12,7 +12,7 @@ from beforehand.report.document import Block, Group, Heading, Paragraph, Table
 from beforehand.report.drawing import Drawing
 from beforehand.report.inline import Span, Text, aside, badge, code, join, strong
 from beforehand.report.numbers import number
-from beforehand.report.plots import PlotRow, interval_strip
+from beforehand.report.plots.forest import PlotRow, interval_strip
 from beforehand.result import Result
 
 AxisValues: TypeAlias = dict[tuple[float | None, float | None], list[float | None]]

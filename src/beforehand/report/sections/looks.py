@@ -11,7 +11,8 @@ from beforehand.report import wording
 from beforehand.report.document import Block, Figure, Group, Heading, Paragraph, Table
 from beforehand.report.inline import Text, aside, join, strong
 from beforehand.report.numbers import level, number, side_by_side_estimates
-from beforehand.report.plots import PlotRow, curves
+from beforehand.report.plots.curves import curves
+from beforehand.report.plots.forest import PlotRow
 from beforehand.report.sections.deviations import side_by_side
 from beforehand.result import Result
 from beforehand.text import plural

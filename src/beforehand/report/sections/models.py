@@ -7,7 +7,7 @@ from math import sqrt
 from beforehand.analysis.results import Analysis, Estimate, Margin, ModelResult
 from beforehand.contract import Contract
 from beforehand.contract.scales import RATIOS
-from beforehand.report import methods, model_plots, model_wording, wording
+from beforehand.report import methods, model_wording, wording
 from beforehand.report.document import Block, Figure, Group, Heading, Paragraph, Table
 from beforehand.report.inline import Span, Text, join, plain
 from beforehand.report.numbers import (
@@ -20,7 +20,8 @@ from beforehand.report.numbers import (
     p_value,
     percent,
 )
-from beforehand.report.plots import PlotRow, forest, plot_row
+from beforehand.report.plots import models as model_plots
+from beforehand.report.plots.forest import PlotRow, forest, plot_row
 from beforehand.result import Result
 from beforehand.text import plural
 

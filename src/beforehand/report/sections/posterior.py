@@ -9,7 +9,8 @@ from beforehand.report import wording
 from beforehand.report.document import Block, Figure, Group, Heading, Paragraph, Table
 from beforehand.report.inline import Text, aside, badge, code, plain, strong
 from beforehand.report.numbers import ABSENT, chance, level, rounded_posterior
-from beforehand.report.plots import PlotRow, by_magnitude, forest, predictive
+from beforehand.report.plots.curves import predictive
+from beforehand.report.plots.forest import PlotRow, by_magnitude, forest
 from beforehand.report.sections.estimates import plot_rows
 from beforehand.result import Result
 from beforehand.text import plural

@@ -10,7 +10,8 @@ from beforehand.report import wording
 from beforehand.report.document import Block, Bullets, Figure, Group, Paragraph, Table
 from beforehand.report.inline import Text, join, plain, strong
 from beforehand.report.numbers import level
-from beforehand.report.plots import PlotRow, curves
+from beforehand.report.plots.curves import curves
+from beforehand.report.plots.forest import PlotRow
 from beforehand.result import Result
 
 _MOST_PANELS = 24

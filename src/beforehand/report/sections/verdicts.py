@@ -11,7 +11,7 @@ from beforehand.report.document import Block, Group, Heading, Paragraph, Table
 from beforehand.report.drawing import Drawing
 from beforehand.report.inline import Span, Text, aside, badge, code, join, plain, strong
 from beforehand.report.numbers import ABSENT, at_least, chance, exact, limits_of, percent
-from beforehand.report.plots import PlotRow, interval_strip
+from beforehand.report.plots.forest import PlotRow, interval_strip
 from beforehand.result import Result
 
 _MOST_OPEN = 30

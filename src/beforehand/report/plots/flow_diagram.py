@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from beforehand.report.drawing import Area, Drawing, Label, Line, Shape
-from beforehand.report.plots import LINE_HEIGHT, wrapped
+from beforehand.report.plots.axes import LINE_HEIGHT, wrapped
 
 _LETTERS = 38  # as many as fit in a side box on a phone
 _MOST_WIDTH = 440

@@ -7,7 +7,7 @@ from statistics import NormalDist
 from beforehand.analysis.results import Margin, MarginalMean, ResidualBin, SurvivalCurve
 from beforehand.report.drawing import Drawing, Label, Line, Mark, Shape
 from beforehand.report.numbers import exact, number
-from beforehand.report.plots import (
+from beforehand.report.plots.axes import (
     KEY_LINE,
     LETTER_WIDTH,
     LINE_HEIGHT,

@@ -1,81 +1,27 @@
-"""Forest plots, curves and predictive checks, each laid out once as a `Drawing`."""
+"""Forest plots: estimates with their intervals, against the bounds that rules set on them."""
 
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import groupby, pairwise, takewhile
-from typing import Self, TypeGuard, get_args
 
-from beforehand.analysis.results import Density, Estimate, PredictiveCheck
+from beforehand.analysis.results import Density, Estimate
 from beforehand.contract.scales import RATIOS
 from beforehand.report.drawing import Area, Drawing, Label, Line, Mark, Marker, Shape
 from beforehand.report.numbers import exact, limits_of, number, rounded, times
+from beforehand.report.plots.axes import (
+    LETTER_WIDTH,
+    LINE_HEIGHT,
+    NARROWEST,
+    Scale,
+    finite,
+    wrapped,
+)
 from beforehand.report.wording import Region
 
-MOST_SERIES = 6
-MARKERS: tuple[Marker, ...] = get_args(Marker)
-KEY_LINE = 17
-_DODGE = 0.012
-_APART = 0.17
-_TICK_LETTERS = 10
-_LOG_FROM = 10  # an axis is logarithmic if its numbers span this ratio, and thin out as they grow
 _NAME_LETTERS = 19
 _AXIS_LETTERS = 30
-LINE_HEIGHT = 14
-LETTER_WIDTH = 6.8  # pixels; generous for most sans-serif faces at the figures' font size
-_PADDING = 0.06
-_NARROWEST = 320  # pixels; labels are placed so that they fit a drawing of this width
 _SAME_AXIS = 12  # estimates share an axis while the largest is at most this many times the least
-_HUGE = 1e300  # beyond this, the width of an axis overflows
-
-
-def wrapped(name: str, letters: int) -> list[str]:
-    """Wrap a name to at most four lines, breaking at spaces, hyphens and slashes."""
-    parts = re.findall(rf".{{1,{letters}}}(?:$|(?<=[ /_-]))|.{{{letters}}}", " ".join(name.split()))
-    lines = [part.strip() for part in parts]
-    return [*lines[:3], lines[3][: letters - 1] + "…"] if lines[4:] else lines
-
-
-def finite(value: float | None) -> TypeGuard[float]:
-    return value is not None and abs(value) < _HUGE
-
-
-@dataclass(frozen=True)
-class Scale:
-    low: float
-    high: float
-    log: bool = False
-
-    @classmethod
-    def over(cls, values: Iterable[float | None], *, log: bool = False) -> Self:
-        """Make an axis that covers the values, with a small margin."""
-        known = [math.log10(v) if log else v for v in values if finite(v)] or [0]
-        low, high = min(known), max(known)
-        spread = high - low > max(1e-9 * abs(high), 1 / _HUGE)
-        room = (high - low) * _PADDING if spread else max(abs(high) / 10, 1 / _HUGE) if high else 1
-        return cls(low - room, high + room, log)
-
-    def __call__(self, value: float) -> float:
-        """Return a value's position along the axis, clipped to between 0 and 1."""
-        along = ((math.log10(value) if self.log else value) - self.low) / (self.high - self.low)
-        return min(max(along, 0), 1)
-
-    def ticks(self, most: int = 5) -> list[float]:
-        if self.log:
-            stride = math.ceil((self.high - self.low) / most)
-            powers = range(math.floor(self.low), math.ceil(self.high) + 1, stride)
-            digits = (1, 3) if self.high - self.low < most / 2 else (1,)
-            marks = [digit * 10.0**power for power in powers for digit in digits]
-            return [mark for mark in marks if self.low <= math.log10(mark) <= self.high]
-        rough = (self.high - self.low) / most
-        unit = 10.0 ** math.floor(math.log10(rough))
-        step = next(unit * digit for digit in (1, 2, 2.5, 5, 10, 20) if unit * digit >= rough)
-        return [
-            index * step
-            for index in range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
-        ]
 
 
 def _band(left: float, right: float, top: float, bottom: float) -> Area:
@@ -215,7 +161,7 @@ def _region_labels(
     row: PlotRow, regions: Iterable[Region], scale: Scale, top: float, left: float
 ) -> list[Label]:
     """Name regions above their row, each on the first line where it fits even on a phone."""
-    width = max(_NARROWEST - left - 14, 60)
+    width = max(NARROWEST - left - 14, 60)
     lanes: list[list[tuple[float, float]]] = []
     labels = []
     for region in regions:
@@ -292,161 +238,3 @@ def _interval(row: PlotRow, scale: Scale, y: float) -> Iterator[Shape]:
         yield Mark(
             scale(row.estimate), y, colour, row.marker, row.radius, row.blocked, tip=row.text
         )
-
-
-Series = Sequence[tuple[float, PlotRow]]
-
-
-@dataclass(frozen=True)
-class Axes:
-    up: Scale
-    top: float
-    height: float
-
-    def y(self, value: float) -> float:
-        return self.top + self.height * (1 - self.up(value))
-
-    def drawing(
-        self, shapes: Sequence[Shape], ticks: Mapping[float, str], name: str, description: str
-    ) -> Drawing:
-        bottom = self.top + self.height
-        axes: list[Shape] = [Line([(0, bottom), (1, bottom)], "quiet")]
-        marks = {tick: exact(tick) for tick in self.up.ticks()}
-        for tick, text in marks.items():
-            axes.append(Line([(0, self.y(tick)), (1, self.y(tick))], "grid"))
-            axes.append(Label(0, self.y(tick), text, "end", dx=-6))
-        below = bottom + 15
-        for x, text in ticks.items():
-            axes.append(Line([(x, bottom), (x, bottom + 4)], "quiet"))
-            for index, line in enumerate(_tick_lines(text)):
-                y = bottom + 15 + LINE_HEIGHT * index
-                axes.append(Label(x, y, line))
-                below = max(below, y + 18)
-        axes.append(Label(0.5, below, name))
-        left = LETTER_WIDTH * max(map(len, marks.values()), default=0) + 10
-        return Drawing(description, below + 9, [*axes, *shapes], left)
-
-
-def curves(
-    series: Mapping[str, Series],
-    axes: tuple[str, str],
-    description: str,
-    lines: Sequence[float],
-    span: Sequence[float],
-    *,
-    dodge: bool = True,
-    named_levels: bool = False,
-    line_name: str = "",
-) -> Drawing:
-    """Draw each series as a curve, with dashed `lines`; the vertical axis covers `span`.
-
-    With `named_levels`, the horizontal axis is marked with the rows' names where they fit.
-    """
-    numbers = sorted({x for points in series.values() for x, _ in points})
-    middle = numbers[(len(numbers) - 1) // 2]
-    log = (
-        len(numbers) > 2
-        and numbers[0] > 0
-        and numbers[-1] >= _LOG_FROM * numbers[0]
-        and middle < numbers[0] + (numbers[-1] - numbers[0]) / 3
-    )
-    # A series' further level with the same number, such as a variant, stands off the scale.
-    firsts: dict[tuple[str, float], str] = {}
-    every = [(line, x, row.name) for line, points in series.items() for x, row in points]
-    named = {name: x for _, x, name in every}
-    further = {name for line, x, name in every if firsts.setdefault((line, x), name) != name}
-    apart = [name for name in named if name in further]
-    scale, share = Scale.over(numbers, log=log), max(1 - _APART * len(apart), 0.3)
-    places = {name: share * scale(x) for name, x in named.items()}
-    places |= {name: share + (1 - share) * (i + 0.5) / len(apart) for i, name in enumerate(apart)}
-    roomy = all(share * (scale(b) - scale(a)) > 0.08 for a, b in pairwise(numbers))
-    ticks = {share * scale(x): exact(x) for x in (numbers if roomy else scale.ticks(6))}
-    prefix = _shared_prefix(named) if named_levels else ""
-    title = axes[0] + f": {prefix.rstrip(' /_-')}" * bool(prefix)
-    if named_levels and not all(re.fullmatch(r"[-+\d.e]+", name) for name in named):
-        on_scale = {name: x for name, x in named.items() if name not in apart}
-        by_name = _level_ticks(on_scale, places, prefix)
-        ticks, title = by_name or ticks, title + ", by registered size" * (not by_name)
-    for name in apart:  # there is little room, so the name is broken where it can be
-        ticks[places[name]] = re.sub(r"(?<=[ /_-])", "\n", name.removeprefix(prefix), count=1)
-
-    frame = Axes(Scale.over([*span, *lines]), 26 + KEY_LINE * sum(map(bool, series)), 200)
-    shapes: list[Shape] = [Label(0, frame.top - 12, axes[1], "start")]
-    for line in lines:
-        shapes.append(Line([(0, frame.y(line)), (1, frame.y(line))], "bound", 1.2, dashed=True))
-        if line_name:
-            shapes.append(
-                Label(0.5, frame.y(line) - 9, f"{line_name} {exact(line)}", colour="bound")
-            )
-    for index, (name, points) in enumerate(series.items()):
-        colour, marker = f"series{index % MOST_SERIES}", MARKERS[index % len(MARKERS)]
-        dashed = index >= len(MARKERS)
-        # Series are set slightly apart, or those that coincide would hide each other.
-        shift = dodge * _DODGE * (index - (len(series) - 1) / 2) * min(1, 10 / len(numbers))
-        joined = []
-        for _, row in points:
-            if finite(row.estimate):
-                x, y = places[row.name] + shift, frame.y(row.estimate)
-                joined += [(x, y)] * (row.name not in apart)
-                if limits := row.limits():
-                    shapes.append(Line([(x, frame.y(limit)) for limit in limits], colour, 1.2))
-                tip = f"{row.name}: {row.text}"
-                shapes.append(Mark(x, y, colour, marker, 3.5, hollow=row.blocked, tip=tip))
-        shapes.insert(0, Line(sorted(joined), colour, 1.4, dashed))
-        shapes += key_entry(name, index) if name else ()
-    return frame.drawing(shapes, ticks, title + " (log scale)" * log, description)
-
-
-def key_entry(name: str, index: int) -> list[Shape]:
-    """Name a series above its plot."""
-    colour, y = f"series{index % MOST_SERIES}", 8 + KEY_LINE * index
-    return [
-        Line([(0, y), (0.06, y)], colour, 1.4, dashed=index >= len(MARKERS)),
-        Mark(0.03, y, colour, MARKERS[index % len(MARKERS)]),
-        Label(0.06, y, name, "start", "text", dx=6),
-    ]
-
-
-def _tick_lines(text: str) -> list[str]:
-    return [line for part in text.split("\n")[:2] for line in wrapped(part, _TICK_LETTERS)]
-
-
-def _shared_prefix(names: Iterable[str]) -> str:
-    """The whole words that every name begins with, which the axis's title can give once."""
-    shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
-    prefix = re.sub(r"[^ /_-]*$", "", "".join(letters[0] for letters in shared))
-    return prefix if re.search(r"[^\W\d]", prefix) else ""
-
-
-def _level_ticks(
-    numbers: Mapping[str, float], places: Mapping[str, float], prefix: str
-) -> dict[float, str]:
-    """Mark an axis with its levels' names, or give nothing if they would not fit a phone."""
-    ticks = {}
-    for x, group in groupby(
-        sorted(numbers, key=lambda n: (numbers[n], len(n))), numbers.__getitem__
-    ):
-        name, *others = group
-        # Levels at one place share a name only if it begins them all, as 7B does 7B-base.
-        own = name.removeprefix(prefix) * all(other.startswith(name) for other in others)
-        ticks[places[name]] = own if re.search(r"\d", own) else f"{own}\n{exact(x)}".strip()
-    letters = {x: max(map(len, _tick_lines(text)), default=0) for x, text in ticks.items()}
-    fit = all(
-        (b - a) * (_NARROWEST - 50) >= LETTER_WIDTH * (letters[a] + letters[b]) / 2
-        for a, b in pairwise(sorted(ticks))
-    )
-    return ticks if fit else {}
-
-
-def predictive(check: PredictiveCheck) -> Drawing:
-    """Draw the observed quantiles over units on their posterior predictive band."""
-    places = [(index + 0.5) / len(check.observed) for index in range(len(check.observed))]
-    frame = Axes(Scale.over([*check.observed, *check.low, *check.high]), 6, 130)
-    observed, low, median, high = (
-        [(x, frame.y(value)) for x, value in zip(places, values, strict=True)]
-        for values in (check.observed, check.low, check.median, check.high)
-    )
-    shapes: list[Shape] = [Area([*low, *reversed(high)], "wash"), Line(median, "series0", 1.2)]
-    shapes += [Mark(x, y, "text", radius=2.2) for x, y in observed]
-    description = f"Predictive check of {check.subject}"
-    return frame.drawing(shapes, {}, check.axis or "units, from lowest to highest", description)

@@ -1,0 +1,1 @@
+"""The kinds of figure, each laid out once as a `Drawing`."""
