@@ -8,7 +8,8 @@ import pytest
 from beforehand import verify_bundle
 from beforehand.audit import audited_study, software_corrections
 from beforehand.contract import resolve
-from beforehand.study import result, stored_report, verify
+from beforehand.study.review import result
+from beforehand.study.share import stored_report, verify
 from tests.workspace import FIRST, SECOND, sleep_rows
 
 OLD = software_corrections.SOFTWARE

@@ -5,7 +5,7 @@ import pytest
 from beforehand.errors import Refusal
 from beforehand.ledger.paths import StudyPaths
 from beforehand.report import export, render, render_index, saving
-from beforehand.study.report import remove_outputs
+from beforehand.study.review.report import remove_outputs
 from tests.report.examples import frozen, full
 from tests.workspace import SLEEP, Workspace, sleep_rows
 

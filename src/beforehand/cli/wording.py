@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from beforehand.audit.results import Deviation, Stamp
     from beforehand.planning.check.findings import Finding
     from beforehand.prose.papers import PaperAudit
-    from beforehand.study.addition import Addition
+    from beforehand.study.collect.addition import Addition
     from beforehand.study.outcomes import Freezing, Labelling, Pilot, PlannedJob, Verification
 
 

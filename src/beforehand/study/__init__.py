@@ -1,1 +1,1 @@
-"""The public verbs, in order."""
+"""The `Study` class, and its commands, grouped by when a researcher needs them."""

@@ -16,7 +16,7 @@ from beforehand.ledger.record import Record
 from beforehand.ledger.registration import read_registration
 from beforehand.ledger.writer import PATIENCE_SECONDS, Writer, writing
 from beforehand.study.indirect_looks import record_indirect_looks
-from beforehand.study.new import require_unused, start, template_text
+from beforehand.study.register.new import require_unused, start, template_text
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from beforehand.prose.conversation import Conversation
     from beforehand.prose.papers import PaperAudit
     from beforehand.result import Result
-    from beforehand.study.addition import Addition
+    from beforehand.study.collect.addition import Addition
     from beforehand.study.outcomes import (
         Correction,
         Erasure,
@@ -40,8 +40,8 @@ if TYPE_CHECKING:
         Retraction,
         Verification,
     )
+    from beforehand.study.review.status import StudyStatus
     from beforehand.study.setups import Overrides
-    from beforehand.study.status import StudyStatus
 
     Sources: TypeAlias = str | Path | DataFrame | Iterable[str | Path | DataFrame]
 
@@ -85,7 +85,7 @@ class Study:
         """
         if like is None:
             return start(self._paths, template_text(template))
-        from beforehand.study.new_like import draft_like
+        from beforehand.study.register.new_like import draft_like
 
         require_unused(self._paths)
         return start(self._paths, draft_like(_sources(like)))
@@ -132,7 +132,7 @@ class Study:
 
         >>> [finding.message for finding in study.check(sample="export.csv")]
         """
-        from beforehand.study.check import check
+        from beforehand.study.register.check import check
 
         sources = () if sample is None else _sources(sample)
         return check(
@@ -170,7 +170,7 @@ class Study:
 
         >>> study.power({"gain": 1.0}, sd=2.0).smallest_n
         """
-        from beforehand.study.check import power
+        from beforehand.study.register.check import power
 
         return power(
             self._record(),
@@ -198,7 +198,7 @@ class Study:
 
         >>> study.freeze().digest
         """
-        from beforehand.study.freeze import freeze
+        from beforehand.study.register.freeze import freeze
 
         return self._stamped(freeze, stamp, certificate)
 
@@ -209,7 +209,7 @@ class Study:
 
         >>> study.amend("The second site dropped out.")
         """
-        from beforehand.study.freeze import amend
+        from beforehand.study.register.freeze import amend
 
         return self._stamped(
             lambda writer: amend(writer, _reason(writer, reason)), stamp, certificate
@@ -222,8 +222,8 @@ class Study:
 
         >>> study.stamp("http://timestamp.digicert.com")
         """
+        from beforehand.study.register.stamp import read_certificates, stamp
         from beforehand.study.setups import last_frozen
-        from beforehand.study.stamp import read_certificates, stamp
 
         with self._writing() as writer:
             last_frozen(writer)
@@ -247,7 +247,7 @@ class Study:
 
         >>> study.add("monday.csv", rename={"extra": "Hours"})
         """
-        from beforehand.study.add import add
+        from beforehand.study.collect.add import add
 
         with self._writing() as writer:
             return add(
@@ -277,8 +277,8 @@ class Study:
 
         >>> study.run().verdicts
         """
-        from beforehand.study.report import publish
-        from beforehand.study.run import run
+        from beforehand.study.collect.run import run
+        from beforehand.study.review.report import publish
 
         with self._writing(patience=0) as writer:
             with _keeping_erased_out(writer):
@@ -299,7 +299,7 @@ class Study:
 
         >>> study.pilot(settings={"seed": 7}).estimands
         """
-        from beforehand.study.run import pilot
+        from beforehand.study.collect.run import pilot
 
         with self._writing(patience=0) as writer, _keeping_erased_out(writer):
             return pilot(writer, settings or {}, only, ray, gpus)
@@ -311,7 +311,7 @@ class Study:
 
         >>> [job.name for job in study.dry_run()]
         """
-        from beforehand.study.run import planned_jobs
+        from beforehand.study.collect.run import planned_jobs
 
         return planned_jobs(self._record(), settings or {}, draft=pilot)
 
@@ -320,8 +320,8 @@ class Study:
 
         >>> study.grade()
         """
-        from beforehand.study.report import publish
-        from beforehand.study.run import grade
+        from beforehand.study.collect.run import grade
+        from beforehand.study.review.report import publish
 
         with self._writing(patience=0) as writer:
             grade(writer, settings or {})
@@ -334,7 +334,7 @@ class Study:
 
         >>> sheet = study.to_label()
         """
-        from beforehand.study.label import hand_out
+        from beforehand.study.collect.label import hand_out
 
         return hand_out(self._record(), table, pilot=pilot)
 
@@ -354,7 +354,7 @@ class Study:
 
         >>> study.label(sheet.assign(human=labels)).unlabelled
         """
-        from beforehand.study.label import label
+        from beforehand.study.collect.label import label
 
         with self._writing() as writer:
             return label(
@@ -377,7 +377,7 @@ class Study:
 
         >>> study.report().verdicts["Equivalent"].status
         """
-        from beforehand.study.report import describe_data, publish
+        from beforehand.study.review.report import describe_data, publish
 
         if blind:
             return describe_data(self._record())
@@ -389,7 +389,7 @@ class Study:
 
         >>> study.result().frame("estimands")
         """
-        from beforehand.study.result import open_study, result
+        from beforehand.study.review.result import open_study, result
 
         with self._looking() as record:
             return result(open_study(record))
@@ -400,7 +400,7 @@ class Study:
         >>> [deviation.summary for deviation in study.audit()]
         """
         from beforehand.audit.deviations import find_deviations
-        from beforehand.study.result import open_study
+        from beforehand.study.review.result import open_study
 
         record = self._record()
         return find_deviations(open_study(record), reveal=record.history.seen)
@@ -456,7 +456,7 @@ class Study:
 
         >>> study.correct("fixed.csv", "A decimal point was left out.").cells
         """
-        from beforehand.study.mend import correct
+        from beforehand.study.mend.correct import correct
 
         with self._writing() as writer:
             return correct(
@@ -476,7 +476,7 @@ class Study:
 
         >>> study.retract("practice.csv", "It was made up for practice.").rows
         """
-        from beforehand.study.mend import retract
+        from beforehand.study.mend.retract import retract
 
         with self._writing() as writer:
             return retract(writer, _sources(source), _reason(writer, reason))
@@ -496,7 +496,7 @@ class Study:
 
         >>> study.erase("p07", "Consent was withdrawn.").remaining
         """
-        from beforehand.study.erase import erase
+        from beforehand.study.mend.erase import erase
 
         with self._writing() as writer:
             return erase(writer, str(unit), _reason(writer, reason), table=table, confirm=confirm)
@@ -506,7 +506,7 @@ class Study:
 
         >>> study.withdraw("Better", "The doses were mislabelled.")
         """
-        from beforehand.study.mend import withdraw
+        from beforehand.study.mend.withdraw import withdraw
 
         with self._writing() as writer:
             return withdraw(writer, verdict, _reason(writer, reason))
@@ -516,7 +516,7 @@ class Study:
 
         >>> study.supersede("attempt-1", "The dose was ten times too small.")
         """
-        from beforehand.study.mend import supersede
+        from beforehand.study.mend.withdraw import supersede
 
         with self._writing() as writer:
             return supersede(writer, attempt, _reason(writer, reason))
@@ -526,7 +526,7 @@ class Study:
 
         >>> study.merge().renamed
         """
-        from beforehand.study.merge import merge
+        from beforehand.study.mend.merge import merge
 
         with writing(self._existing()) as writer:
             return merge(writer)
@@ -538,7 +538,7 @@ class Study:
 
         >>> study.verify().sound
         """
-        from beforehand.study.verify import verify
+        from beforehand.study.share.verify import verify
 
         return verify(self._record(), trust)
 
@@ -547,8 +547,8 @@ class Study:
 
         >>> study.bundle("for-review.zip")
         """
-        from beforehand.study.bundle import check_target, write_bundle
-        from beforehand.study.report import publish
+        from beforehand.study.review.report import publish
+        from beforehand.study.share.bundle import check_target, write_bundle
 
         target = Path(path) if path else self._paths.workspace / f"{self.name}.bundle.zip"
         check_target(target, self.name)
@@ -563,7 +563,7 @@ class Study:
 
         >>> study.export("paper/beforehand")
         """
-        from beforehand.study.report import export
+        from beforehand.study.share.export import export
 
         with self._looking() as record:
             return export(record, Path(folder) if folder else self._paths.reports / "export")
@@ -573,7 +573,7 @@ class Study:
 
         >>> study.status().next
         """
-        from beforehand.study.status import status_of
+        from beforehand.study.review.status import status_of
 
         return status_of(self._record())
 
@@ -615,7 +615,7 @@ class Study:
         with self._writing() as writer:
             if not authority:
                 return record_version(writer)
-            from beforehand.study.stamp import read_certificates, stamp
+            from beforehand.study.register.stamp import read_certificates, stamp
 
             roots, frozen = read_certificates(certificate), record_version(writer)
             try:
@@ -634,7 +634,7 @@ def _keeping_erased_out(writer: Writer) -> Iterator[None]:
         yield
     finally:
         if writer.history.erasures:
-            from beforehand.study.erase import erase_again
+            from beforehand.study.mend.erase import erase_again
 
             writer.settle()
             erase_again(writer)

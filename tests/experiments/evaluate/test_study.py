@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from beforehand.study.new import template_text
+from beforehand.study.register.new import template_text
 from tests.claude.loopback import Failure, Said, serve
 from tests.experiments.evaluate.conftest import AUTHOR, ITEMS, LESSONS, lines, register, rows
 from tests.workspace import Workspace

@@ -8,7 +8,7 @@ from beforehand import contract, tables
 from beforehand.analysis import analyse
 from beforehand.experiments.catalogue import supply
 from beforehand.study.demo import DEMO
-from beforehand.study.new import template_text
+from beforehand.study.register.new import template_text
 from tests.study.models import IMPLANT
 from tests.workspace import Workspace
 

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from beforehand.experiments.injection.grading import CONTROLS, GRADES
-from beforehand.study.new import template_text
+from beforehand.study.register.new import template_text
 from tests.claude.loopback import serve
 from tests.lm.tiny import tiny_model
 from tests.workspace import Workspace, with_block

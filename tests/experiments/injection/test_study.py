@@ -10,7 +10,7 @@ import pytest
 
 from beforehand.experiments.injection import design
 from beforehand.experiments.injection.grading import CONTROLS, GRADES
-from beforehand.study.new import template_text
+from beforehand.study.register.new import template_text
 from tests.claude.loopback import KEY, Failure
 from tests.experiments.injection.conftest import case_in, fair_judge
 from tests.lm.tiny import tiny_model

@@ -17,8 +17,8 @@ from beforehand.ledger.registration import as_text, read_registration
 from beforehand.planning.check.findings import Finding, Remark
 from beforehand.planning.check.review import review
 from beforehand.planning.power.results import Power
-from beforehand.study.freeze import power_key
-from beforehand.study.pilot import pilot_tables
+from beforehand.study.collect.pilot import pilot_tables
+from beforehand.study.register.freeze import power_key
 from beforehand.study.setups import experiment_of, gold_rubrics, working_contract
 
 if TYPE_CHECKING:
@@ -36,8 +36,8 @@ def check(paths: StudyPaths, sample: Sequence[Source] = (), **options: Any) -> t
         remarks.append(Remark("cannot_run", fault.place, str(fault)))
     if sample:
         from beforehand import tables
-        from beforehand.study.add import read_for
-        from beforehand.study.check_sample import try_sample
+        from beforehand.study.collect.add import read_for
+        from beforehand.study.register.check_sample import try_sample
 
         name, read = read_for(contract, sample, **options)
         samples[name] = tables.prepare(read.frame, plan.tables[name])

@@ -8,7 +8,7 @@ from beforehand import tables
 from beforehand.contract import MAIN_TABLE
 from beforehand.ledger.events import Batch, Source
 from beforehand.ledger.writer import Writer
-from beforehand.study.reuse import earlier_holders
+from beforehand.study.collect.reuse import earlier_holders
 
 
 def next_attempt(writer: Writer, *, pilot: bool) -> str:

@@ -1,11 +1,10 @@
-"""The `report` and `export` verbs: write a study's result for people to read."""
+"""`report`: writing a study's result for people to read, and removing it again."""
 
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
-from beforehand import analysis, report
+from beforehand import report
 from beforehand.analysis.quality import DataQuality, data_quality
 from beforehand.analysis.readings import Reading
 from beforehand.errors import Refusal
@@ -13,7 +12,7 @@ from beforehand.ledger.paths import StudyPaths, study_names
 from beforehand.ledger.record import Record
 from beforehand.report import saving
 from beforehand.result import Result
-from beforehand.study.result import open_study, result
+from beforehand.study.review.result import open_study, result
 
 
 def publish(record: Record) -> Result:
@@ -32,21 +31,6 @@ def describe_data(record: Record) -> DataQuality:
     plan = case.registration.plan
     recorded = case.reader.recorded_tables(Reading(plan, case.attempt)) if case.attempt else {}
     return data_quality(record.paths.name, plan.contract, recorded)
-
-
-def export(record: Record, folder: Path) -> tuple[Path, ...]:
-    case = open_study(record)
-    found, posterior = result(case), None
-    if case.headline and found.posterior and found.posterior.draws:
-        plan, counted = case.headline.plan, case.reader.count(case.headline)
-        with TemporaryDirectory(prefix="beforehand-") as scratch:
-            path = Path(scratch, "posterior.nc")
-            store = case.reader.posterior(plan, counted)
-            analysis.export_posterior(plan, counted.tables, store, path)
-            posterior = path.read_bytes()
-    written = report.export(found, folder, posterior=posterior)
-    saving.remember_export(record.paths.reports, folder)
-    return written
 
 
 def remove_outputs(paths: StudyPaths) -> tuple[tuple[Path, ...], tuple[Path, ...]]:

@@ -13,17 +13,17 @@ from beforehand.errors import Refusal, suggest
 from beforehand.ledger import events
 from beforehand.ledger.events import Difference, Recorded
 from beforehand.ledger.writer import Writer
-from beforehand.study.addition import Addition, listed
-from beforehand.study.batches import next_attempt, stage_batch
-from beforehand.study.contents import without_erased_units
-from beforehand.study.held_rows import (
+from beforehand.study.collect.addition import Addition, listed
+from beforehand.study.collect.batches import next_attempt, stage_batch
+from beforehand.study.collect.erased_units import without_erased_units
+from beforehand.study.collect.look_order import refuse_sorted
+from beforehand.study.collect.pilot import pilot_estimates
+from beforehand.study.collect.repeated_rows import (
     find_attempt,
     link_units,
     refuse_copied_files,
     refuse_relabelled,
 )
-from beforehand.study.look_order import refuse_sorted
-from beforehand.study.pilot import pilot_estimates
 from beforehand.study.setups import last_frozen, working_contract
 from beforehand.tables import matching
 from beforehand.tables.importing import Import

@@ -31,7 +31,7 @@ from beforehand.ledger.events import Erased, Recorded, Sampled
 from beforehand.ledger.git import git
 from beforehand.ledger.setup import Setup
 from beforehand.ledger.writer import Writer
-from beforehand.study.contents import (
+from beforehand.study.mend.contents import (
     FIELDS_WITH_TEXT,
     FROZEN_TEXT,
     INPUT_TABLE,
@@ -40,7 +40,7 @@ from beforehand.study.contents import (
     spellings,
 )
 from beforehand.study.outcomes import Erasure
-from beforehand.study.report import remove_outputs
+from beforehand.study.review.report import remove_outputs
 from beforehand.tables.groups import Mask
 from beforehand.tables.readers.sheet import normalise
 

@@ -31,7 +31,7 @@ from beforehand.ledger.record import dispensable
 from beforehand.ledger.setup import Setup
 from beforehand.ledger.writer import Writer
 from beforehand.study.outcomes import Merge
-from beforehand.study.status import next_command
+from beforehand.study.review.status import next_command
 
 
 class Versions:
@@ -100,7 +100,7 @@ def merge(writer: Writer) -> Merge:
     writer.reread()
     writer.require_sound()
     if writer.history.erasures:
-        from beforehand.study.erase import erase_again
+        from beforehand.study.mend.erase import erase_again
 
         erase_again(writer)
     if clones or conflicts:
@@ -181,7 +181,7 @@ def _resolve_unrecorded(paths: StudyPaths) -> bool:
 
 def _update_report(writer: Writer, *, erased: bool) -> None:
     """Render the report again if that shows nothing new, and otherwise remove it as out of date."""
-    from beforehand.study.report import publish, remove_outputs, remove_report
+    from beforehand.study.review.report import publish, remove_outputs, remove_report
 
     if erased:
         remove_outputs(writer.paths)
@@ -237,7 +237,7 @@ def _stage_files(paths: StudyPaths, history: History, versions: Versions) -> Non
 def _conflict(versions: Versions, first: Contribution, second: Contribution) -> bool:
     """Whether two clones recorded rows that cannot be in one table."""
     from beforehand import tables
-    from beforehand.study.held_rows import disagree
+    from beforehand.study.collect.repeated_rows import disagree
 
     def file(clone: Clone, stored: str) -> Path:
         return versions.require(clone.history.files[stored])

@@ -78,7 +78,7 @@ def _take_look(record: Record) -> Looks | None:
     """Whether the stop rule holds is a result, so telling it is recorded as a look."""
     from beforehand.audit.headline import headline
     from beforehand.study.indirect_looks import record_indirect_looks
-    from beforehand.study.result import open_study, record_look
+    from beforehand.study.review.result import open_study, record_look
 
     with ExitStack() as lock:
         if not record.history.seen:

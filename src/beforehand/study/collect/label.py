@@ -21,7 +21,7 @@ from beforehand.ledger.events import Labelled
 from beforehand.ledger.record import Record
 from beforehand.ledger.writer import Writer
 from beforehand.study.outcomes import Labelling
-from beforehand.study.result import open_study
+from beforehand.study.review.result import open_study
 from beforehand.study.setups import gold_rubrics, last_frozen, working_contract
 from beforehand.text import plural, printable
 

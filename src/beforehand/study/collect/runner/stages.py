@@ -24,12 +24,12 @@ from beforehand.ledger.events import (
 from beforehand.ledger.paths import setup_used_by
 from beforehand.ledger.writer import Writer
 from beforehand.progress import note
-from beforehand.study.batches import stage_batch
-from beforehand.study.result import open_study
-from beforehand.study.runner.attempts import RunPlan
-from beforehand.study.runner.jobs import JobRecorder
-from beforehand.study.runner.looks import in_order, random_order, rounds
-from beforehand.study.runner.workers import AttemptContext, Workers
+from beforehand.study.collect.batches import stage_batch
+from beforehand.study.collect.runner.attempts import RunPlan
+from beforehand.study.collect.runner.jobs import JobRecorder
+from beforehand.study.collect.runner.looks import in_order, random_order, rounds
+from beforehand.study.collect.runner.workers import AttemptContext, Workers
+from beforehand.study.review.result import open_study
 from beforehand.study.setups import experiment_of
 
 

@@ -19,8 +19,8 @@ from beforehand.ledger.registration import as_text, edited_since, read_registrat
 from beforehand.ledger.setup import Setup
 from beforehand.ledger.writer import Writer
 from beforehand.progress import note
+from beforehand.study.collect.runner.workspace import workspace_digests
 from beforehand.study.outcomes import Freezing
-from beforehand.study.runner.workspace import workspace_digests
 from beforehand.study.setups import contract_in, gold_rubrics, last_frozen, pinned
 
 

@@ -5,30 +5,24 @@ from __future__ import annotations
 import csv
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property
-from typing import Any
 
 from pandas import DataFrame, Series, concat
 
 from beforehand import tables
-from beforehand.analysis.mended_rows import erased_rows
 from beforehand.contract import Contract, TableSpec
 from beforehand.errors import Refusal
-from beforehand.ledger.erased_ids import Mentions, canonical, erased_among, erased_in
+from beforehand.ledger.erased_ids import canonical, erased_among
 from beforehand.ledger.events import Corrected, Interrupted, JobDone, Labelled
 from beforehand.ledger.setup import Setup
 from beforehand.ledger.writer import Writer
-from beforehand.study.setups import working_contract
-from beforehand.tables.groups import labelled
-from beforehand.tables.importing import Import
+from beforehand.study.collect.erased_units import SETUP, analysed_columns, contracts_of
 from beforehand.tables.matching import id_columns
 
 FIELDS_WITH_TEXT = ("reason", "source", "differences", "provenance", "inputs")
 """Those of a ledger's events."""
 FROZEN_TEXT = re.compile(r"frozen/v\d+\.md")
 INPUT_TABLE = re.compile(r"data/[^/]+/jobs/[^/]+/inputs/table-[0-9a-f]+\.csv")
-_SETUP = re.compile(r"frozen/v\d+\.json|data/[^/]+/setup\.json")
 
 
 class Contents:
@@ -54,27 +48,15 @@ class Contents:
 
     @cached_property
     def setups(self) -> dict[str, Setup]:
-        return {s: self.writer.sound_setup(s) for s in self.files if _SETUP.fullmatch(s)}
+        return {s: self.writer.sound_setup(s) for s in self.files if SETUP.fullmatch(s)}
 
     @cached_property
     def contracts(self) -> list[Contract]:
-        frozen = [setup.contract for setup in self.setups.values()]
-        return frozen if self.history.versions else [*frozen, working_contract(self.writer.paths)]
+        return contracts_of(self.writer)
 
     @cached_property
     def analysed(self) -> set[str]:
-        """The columns that a contract uses for more than storing or showing."""
-        shown = {"columns", "keep", "browse", "optional", "gold"}
-        unused: dict[str, Any] = {"tables": {"__all__": shown}, "run": True}
-        contracts = self.contracts
-        text = " ".join(str(contract.model_dump(exclude=unused)) for contract in contracts)
-        specs = [spec for contract in contracts for spec in contract.tables.values()]
-        return {
-            name
-            for spec in specs
-            for name, column in spec.columns.items()
-            if column.kind != "text" or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)
-        }
+        return analysed_columns(self.contracts)
 
     def frame(self, stored: str) -> DataFrame:
         if stored not in self._frames:
@@ -102,30 +84,6 @@ class Contents:
         yield from (self.writer.text(s) or "" for s in self.files if FROZEN_TEXT.fullmatch(s))
         if self.writer.paths.registration.is_file():
             yield self.writer.paths.registration.read_text("utf-8", errors="replace")
-
-
-def without_erased_units(writer: Writer, read: Import, spec: TableSpec) -> Import:
-    """Rows about to be stored, less those of erased units, and with no such id in free text."""
-    if not (history := writer.history).erasures:
-        return read
-    read = read.only(~erased_rows(history, read.frame, spec))
-    frame, typed = read.frame, {n for n, column in spec.columns.items() if column.kind != "text"}
-    mentions: dict[str, Mentions] = {}
-    for name in set(frame.columns) - typed - Contents(writer).analysed:
-        reworded: dict[str, str] = {}
-        for text in frame[name].dropna().unique():
-            for unit, erased in erased_in(history, text).items():
-                if unit not in mentions:
-                    others = labelled(frame[erased.column])[1] if erased.column in frame else ()
-                    mentions[unit] = Mentions(history, unit, erased.column, others)
-                if mentions[unit].distinctive:
-                    reworded[text] = mentions[unit].removed_from(reworded.get(text, text))
-        if reworded:
-            cells = frame[name].astype("str").replace(reworded)
-            frame = frame.assign(
-                **{name: cells.astype("category" if name in spec.columns else "str")}
-            )
-    return replace(read, frame=frame)
 
 
 def find_unit(contents: Contents, unit: str, table: str | None) -> tuple[str, str]:

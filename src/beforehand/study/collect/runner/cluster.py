@@ -20,8 +20,8 @@ from beforehand.experiments import Job
 from beforehand.ledger.paths import stays_inside
 from beforehand.ledger.setup import Setup
 from beforehand.progress import note
-from beforehand.study.runner.placement import Placement, Resources, node_kinds
-from beforehand.study.runner.workers import (
+from beforehand.study.collect.runner.placement import Placement, Resources, node_kinds
+from beforehand.study.collect.runner.workers import (
     AttemptContext,
     FinishedJob,
     InProcess,

@@ -15,9 +15,9 @@ from beforehand.ledger.events import Finished, Interrupted, JobDone
 from beforehand.ledger.paths import stays_inside
 from beforehand.ledger.writer import Writer
 from beforehand.progress import note
-from beforehand.study.runner.attempts import RunPlan, same_pilot
-from beforehand.study.runner.inputs import copy_inputs
-from beforehand.study.runner.leftovers import (
+from beforehand.study.collect.runner.attempts import RunPlan, same_pilot
+from beforehand.study.collect.runner.inputs import copy_inputs
+from beforehand.study.collect.runner.leftovers import (
     discarded_rows,
     interruptions,
     job_rows,
@@ -26,9 +26,9 @@ from beforehand.study.runner.leftovers import (
     rows_left,
     set_aside,
 )
-from beforehand.study.runner.looks import refuse_other_units
-from beforehand.study.runner.workers import AttemptContext, FinishedJob, Workers
-from beforehand.study.runner.workspace import describe_inputs, edited_inputs
+from beforehand.study.collect.runner.looks import refuse_other_units
+from beforehand.study.collect.runner.workers import AttemptContext, FinishedJob, Workers
+from beforehand.study.collect.runner.workspace import describe_inputs, edited_inputs
 from beforehand.text import printable
 
 

@@ -13,8 +13,8 @@ from beforehand.errors import Refusal
 from beforehand.experiments import Input
 from beforehand.ledger.setup import Setup
 from beforehand.progress import note
-from beforehand.study.runner.looks import unit_ids
-from beforehand.study.runner.workspace import was_frozen
+from beforehand.study.collect.runner.looks import unit_ids
+from beforehand.study.collect.runner.workspace import was_frozen
 from beforehand.text import plural
 
 _MOST_COPIED = 50_000_000

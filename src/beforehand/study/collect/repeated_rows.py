@@ -17,7 +17,7 @@ from beforehand.errors import Refusal
 from beforehand.ledger.erased_ids import canonical
 from beforehand.ledger.history import Attempt
 from beforehand.ledger.writer import Writer
-from beforehand.study.addition import listed
+from beforehand.study.collect.addition import listed
 from beforehand.tables import matching
 from beforehand.tables.groups import Mask, describe, labelled
 from beforehand.tables.importing import Import

@@ -11,7 +11,7 @@ from beforehand.ledger.history import Attempt
 from beforehand.ledger.paths import setup_of, setup_used_by
 from beforehand.ledger.setup import Setup
 from beforehand.ledger.writer import Writer
-from beforehand.study.batches import next_attempt
+from beforehand.study.collect.batches import next_attempt
 from beforehand.study.setups import (
     Overrides,
     as_it_would_run,

@@ -6,7 +6,7 @@ from beforehand.errors import Refusal, suggest
 from beforehand.files import write_whole
 from beforehand.ledger.paths import StudyPaths
 
-_TEMPLATES = Path(__file__).parents[1] / "templates"
+_TEMPLATES = Path(__file__).parents[2] / "templates"
 
 
 def template_text(template: str) -> str:

@@ -11,9 +11,8 @@ from beforehand.ledger.record import Record
 from beforehand.ledger.registration import edited_since
 from beforehand.ledger.writer import Writer
 from beforehand.progress import note
-from beforehand.study.outcomes import Pilot, PlannedJob
-from beforehand.study.pilot import pilot_estimates
-from beforehand.study.runner.attempts import (
+from beforehand.study.collect.pilot import pilot_estimates
+from beforehand.study.collect.runner.attempts import (
     pilot_warning,
     plan_grading,
     plan_pilot,
@@ -21,8 +20,9 @@ from beforehand.study.runner.attempts import (
     upgrade_warning,
     would_repeat,
 )
-from beforehand.study.runner.cluster import connected
-from beforehand.study.runner.stages import Run
+from beforehand.study.collect.runner.cluster import connected
+from beforehand.study.collect.runner.stages import Run
+from beforehand.study.outcomes import Pilot, PlannedJob
 from beforehand.study.setups import (
     Overrides,
     as_it_would_run,

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from beforehand.contract import MAIN_TABLE, Plan
 from beforehand.planning.check.findings import Remark
 from beforehand.planning.check.weighting import remarks_on_sample
-from beforehand.study.add import reading_notes
-from beforehand.study.addition import dropped, listed, not_stored
+from beforehand.study.collect.add import reading_notes
+from beforehand.study.collect.addition import dropped, listed, not_stored
 from beforehand.tables import Table
 from beforehand.tables.importing import Import
 from beforehand.text import plural

@@ -10,11 +10,11 @@ from beforehand.audit.results import MendSummary, Withdrawal
 from beforehand.audit.software_corrections import SOFTWARE, earlier_look
 from beforehand.audit.withdrawals import withdrawals
 from beforehand.ledger.record import Record
-from beforehand.study.bundle import opened
 from beforehand.study.outcomes import Verification
-from beforehand.study.result import open_study, result
-from beforehand.study.stamp import read_certificates
-from beforehand.study.stored_report import ReportCheck, check_report
+from beforehand.study.register.stamp import read_certificates
+from beforehand.study.review.result import open_study, result
+from beforehand.study.share.bundle import opened
+from beforehand.study.share.stored_report import ReportCheck, check_report
 
 
 def verify_bundle(path: str | Path, *, trust: str | Path | None = None) -> Verification:

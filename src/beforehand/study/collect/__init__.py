@@ -1,0 +1,1 @@
+"""The commands that record data: `add`, `run`, `grade` and `label`."""

@@ -1,0 +1,64 @@
+"""Keeping erased units out of the rows that are recorded later."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from beforehand.analysis.mended_rows import erased_rows
+from beforehand.contract import Contract, TableSpec
+from beforehand.ledger.erased_ids import Mentions, erased_in
+from beforehand.ledger.record import Record
+from beforehand.ledger.writer import Writer
+from beforehand.study.setups import working_contract
+from beforehand.tables.groups import labelled
+from beforehand.tables.importing import Import
+
+SETUP = re.compile(r"frozen/v\d+\.json|data/[^/]+/setup\.json")
+
+
+def without_erased_units(writer: Writer, read: Import, spec: TableSpec) -> Import:
+    """Rows about to be stored, less those of erased units, and with no such id in free text."""
+    if not (history := writer.history).erasures:
+        return read
+    read = read.only(~erased_rows(history, read.frame, spec))
+    frame, typed = read.frame, {n for n, column in spec.columns.items() if column.kind != "text"}
+    mentions: dict[str, Mentions] = {}
+    for name in set(frame.columns) - typed - analysed_columns(contracts_of(writer)):
+        reworded: dict[str, str] = {}
+        for text in frame[name].dropna().unique():
+            for unit, erased in erased_in(history, text).items():
+                if unit not in mentions:
+                    others = labelled(frame[erased.column])[1] if erased.column in frame else ()
+                    mentions[unit] = Mentions(history, unit, erased.column, others)
+                if mentions[unit].distinctive:
+                    reworded[text] = mentions[unit].removed_from(reworded.get(text, text))
+        if reworded:
+            cells = frame[name].astype("str").replace(reworded)
+            frame = frame.assign(
+                **{name: cells.astype("category" if name in spec.columns else "str")}
+            )
+    return replace(read, frame=frame)
+
+
+def contracts_of(record: Record) -> list[Contract]:
+    """Every contract that the study has frozen or run, and the draft if none is frozen."""
+    stored = (each for each in record.history.files if SETUP.fullmatch(each))
+    frozen = [record.sound_setup(each).contract for each in stored if record.intact(each)]
+    return frozen if record.history.versions else [*frozen, working_contract(record.paths)]
+
+
+def analysed_columns(contracts: Sequence[Contract]) -> set[str]:
+    """The columns that a contract uses for more than storing or showing."""
+    shown = {"columns", "keep", "browse", "optional", "gold"}
+    unused: dict[str, Any] = {"tables": {"__all__": shown}, "run": True}
+    text = " ".join(str(contract.model_dump(exclude=unused)) for contract in contracts)
+    specs = [spec for contract in contracts for spec in contract.tables.values()]
+    return {
+        name
+        for spec in specs
+        for name, column in spec.columns.items()
+        if column.kind != "text" or re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)
+    }

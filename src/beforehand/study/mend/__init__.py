@@ -1,0 +1,1 @@
+"""The commands that mend the record, such as `correct`, `erase` and `merge`."""

@@ -1,0 +1,1 @@
+"""The commands that come before the data: `new`, `check`, `power`, `freeze` and `amend`."""

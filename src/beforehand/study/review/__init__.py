@@ -1,0 +1,1 @@
+"""The commands that show a study: `report` and `status`."""

@@ -1,0 +1,1 @@
+"""The commands that serve reviewers: `export`, `bundle` and `verify`."""

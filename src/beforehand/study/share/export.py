@@ -1,0 +1,24 @@
+"""`export`: writing registry forms and the pieces of a paper."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from beforehand import analysis, report
+from beforehand.ledger.record import Record
+from beforehand.report import saving
+from beforehand.study.review.result import open_study, result
+
+
+def export(record: Record, folder: Path) -> tuple[Path, ...]:
+    case = open_study(record)
+    found, posterior = result(case), None
+    if case.headline and found.posterior and found.posterior.draws:
+        plan, counted = case.headline.plan, case.reader.count(case.headline)
+        with TemporaryDirectory(prefix="beforehand-") as scratch:
+            path = Path(scratch, "posterior.nc")
+            store = case.reader.posterior(plan, counted)
+            analysis.export_posterior(plan, counted.tables, store, path)
+            posterior = path.read_bytes()
+    written = report.export(found, folder, posterior=posterior)
+    saving.remember_export(record.paths.reports, folder)
+    return written
