@@ -122,7 +122,7 @@ def test_a_second_file_for_the_same_keys_is_a_further_attempt(frozen):
 def test_dropped_units_are_flagged(frozen):
     frozen.add(sleep_rows(FIRST[:8], SECOND[:8]))
     deviation = frozen.deviation("sample_size")
-    assert (deviation["registered"], deviation["actual"]) == ("10 units", "8 units")
+    assert (deviation["registered"], deviation["actual"]) == ("10 patients", "8 patients")
 
 
 @pytest.mark.parametrize("row", ["p4,second,\n", ""])

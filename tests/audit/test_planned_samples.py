@@ -107,7 +107,7 @@ def test_a_look_does_not_close_a_sample_that_is_planned_by_usable(tmp_path):
     study.add(rows(0, 5))
     study.result()
     study.add(rows(5, 10))
-    assert study.deviation("interim_look")["reading"] == "the data at the first look"
+    assert study.deviation("interim_look")["reading"] == "only the rows held at that look"
 
 
 @pytest.mark.parametrize(("start", "kinds"), [(2, []), (3, ["sample_size"])])

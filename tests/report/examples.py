@@ -198,6 +198,14 @@ def full(mark=""):
         results_seen=True,
         touches=(f"verdicts.Large{mark}",),
         reading="the amended bound",
+        effects=[
+            audit.VerdictEffect(
+                name="Large",
+                change="status",
+                baseline=_verdicts(mark)["Large"],
+                other=verdict("confirmed", clause("gain", 0.6, 1.4, "true", 0.5)),
+            )
+        ],
         verdicts={"Large": {"status": "confirmed"}},
         explained=True,
         reasons=(f"A typing slip.{mark}",),

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from beforehand.audit.results import Interval, MendSummary, SoftwareCorrection, Withdrawal
+from beforehand.audit.results import MendSummary, SoftwareCorrection, Withdrawal
 from beforehand.report import render, summary, wording
 from beforehand.report.claims import visible_text
 from beforehand.report.exports import manuscript
@@ -64,7 +64,7 @@ def test_skew_disagreement_and_other_readings_stand_beside_their_verdicts():
     cautions = {p.name: " ".join(p.cautions) for p in overview(full()).predictions}
     assert "markedly skewed" in cautions["Helps"]
     assert "confirmed by intervals, inconclusive by the posterior" in cautions["Helps"]
-    assert "confirmed with the amended bound (deviation D1)" in cautions["Large"]
+    assert "amended bound (deviation D1), the verdict would be confirmed" in cautions["Large"]
     assert cautions["Huge"] == ""
 
 
@@ -157,16 +157,16 @@ def test_a_posterior_that_agrees_is_not_offered_as_a_reason_for_trust():
     assert "posterior" not in {note.section for note in overview(result).assurances}
 
 
-def test_a_reading_that_deletes_a_verdict_says_so_and_gives_its_numbers():
-    changes = {"verdicts": {}, "absent_verdicts": ("Large",)}
-    changes["estimands"] = {"gain": Interval(estimate=2, low=1.5, high=2.5)}
-    assert wording.deviation_effect(full().deviations[0].model_copy(update=changes)) == (
-        "With the amended bound, there would be no verdict Large; gain would be 2.00 [1.50, 2.50]."
-    )
+def test_a_long_list_of_effects_gives_the_first_with_numbers_and_names_the_rest():
+    (effect,) = (deviation := full().deviations[0]).effects
+    effects = tuple(effect.model_copy(update={"name": f"V{n}"}) for n in range(8))
+    text = wording.deviation_effect(deviation.model_copy(update={"effects": effects}))
+    assert text.count("gain is above 0.5 (1.00, 90% CI 0.60 to 1.40)") == 6
+    assert text.endswith("V6 and V7 would be confirmed instead of inconclusive.")
 
 
 def test_a_broken_ledger_does_not_say_that_a_deviation_came_before_the_results(tmp_path):
     broken = full().deviations[0].model_copy(update={"results_seen": None})
     text = everywhere(frozen(deviations=[broken]), tmp_path)[0]
     assert "cannot say whether results had been seen" in text
-    assert "before results were seen" not in text
+    assert "before any results were seen" not in text

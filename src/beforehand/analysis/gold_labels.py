@@ -48,9 +48,15 @@ class GoldSubset:
         labels = _recorded_labels(record, plan.name)
         return cls(spec, rows.set_axis(ids).sort_index(), labels[labels[ID].isin(ids)])
 
-    def values(self, *, first: bool = False) -> pd.Series[float]:
-        """Each row's latest label or its first, as a number, and NaN if it has none."""
-        one_each = self.labels.drop_duplicates(ID, keep="first" if first else "last")
+    def values(self, *, before: int | None = None) -> pd.Series[float]:
+        """Each row's latest label, as a number, and NaN if it has none.
+
+        With `before`, a label that replaced another counts only if it came before that place.
+        """
+        labels = self.labels
+        if before is not None:
+            labels = labels[(labels["place"] < before) | ~labels.duplicated(ID)]
+        one_each = labels.drop_duplicates(ID, keep="last")
         return one_each.set_index(ID)[LABEL].reindex(self.rows.index)
 
     @property
@@ -59,14 +65,14 @@ class GoldSubset:
         labels = self.labels.assign(before=self.labels.groupby(ID)[LABEL].shift())
         return labels[labels["before"].notna() & (labels["before"] != labels[LABEL])]
 
-    def joined_to(self, table: Table, *, first: bool = False) -> Table:
+    def joined_to(self, table: Table, *, before: int | None = None) -> Table:
         """Fill in the gold column, unless a drawn row that counts lacks its label.
 
         The labelled rows would then be no random subset, so the column stays empty.
         """
         assert self.spec.gold
         name, positions = self.spec.gold.column, positions_in(self.rows, table.rows, self.spec.key)
-        values = np.append(self.values(first=first), np.nan)[positions]
+        values = np.append(self.values(before=before), np.nan)[positions]
         drawn = int((positions >= 0).sum())
         unlabelled = drawn - int(np.isfinite(values).sum())
         column = pd.Series(np.nan if unlabelled else values, index=table.rows.index)
@@ -76,8 +82,8 @@ class GoldSubset:
             flow=table.flow.model_copy(update={"gold_rows": drawn, "unlabelled_rows": unlabelled}),
         )
 
-    def digest(self, *, first: bool = False) -> str:
-        return digest_json(list(self.values(first=first).dropna().items()))
+    def digest(self, *, before: int | None = None) -> str:
+        return digest_json(list(self.values(before=before).dropna().items()))
 
 
 def _recorded_labels(record: Record, table: str) -> pd.DataFrame:

@@ -36,12 +36,12 @@ def load_batches(
     spec: TableSpec,
     before: int | None = None,
     *,
-    originals: bool = False,
+    original: str | None = None,
 ) -> list[LoadedBatch]:
     """A table's batches that have rows, as mended or as they stood `before` a ledger place."""
     loaded: list[LoadedBatch] = []
     for recorded, batch in attempt.batches(table, before):
-        frame = tables.load(record.path(batch.path), spec, originals=originals)
+        frame = tables.load(record.path(batch.path), spec, original=original)
         stored = recorded.event.tables[table]
         if retracted := attempt.retracted(stored, before):
             rows = attempt.stored_rows(stored)
@@ -55,7 +55,7 @@ def load_batches(
     if loaded and (corrections := attempt.corrections(table, before)):
         whole = tables.combine([each.frame for each in loaded])
         for correction in corrections:
-            patch = tables.load(record.path(correction.event.path), spec, originals=originals)
+            patch = tables.load(record.path(correction.event.path), spec, original=original)
             earlier = sum(len(b.frame) for b in loaded if b.recorded.place < correction.place)
             whole = corrected(whole, earlier, patch, correction.event.key)
         edges = pairwise(accumulate((len(each.frame) for each in loaded), initial=0))

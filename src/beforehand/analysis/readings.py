@@ -46,20 +46,22 @@ class Reader:
 
     def __init__(self, record: Record, posteriors: Callable[[str], PosteriorStore]) -> None:
         self._record, self._posteriors = record, posteriors
-        self._tables: dict[tuple[str, str, int | None, bool], RecordedTable] = {}
+        self._tables: dict[tuple[str, str, int | None, str | None], RecordedTable] = {}
         self._analyses: dict[tuple[str, int | None, bool, bool], Analysis] = {}
         self._looks: dict[tuple[str, str, Selection], Looks] = {}
 
     def recorded_tables(self, reading: Reading) -> dict[str, RecordedTable]:
         """The reading's tables that have rows."""
-        found, attempt, before = {}, reading.attempt, reading.selection.before
-        mended_since = before is not None and any(m.place >= before for m in attempt.mends)
-        as_of, originals = before if mended_since else None, reading.selection.originals
+        found, attempt = {}, reading.attempt
         for name, table in reading.plan.tables.items():
-            key = attempt.name, repr(table), as_of, originals
+            selection = reading.selection.of(name)
+            before, original = selection.before, selection.original
+            mended_since = before is not None and any(m.place >= before for m in attempt.mends)
+            as_of = before if mended_since and not selection.as_mended else None
+            key = attempt.name, repr(table), as_of, original
             if key not in self._tables:
                 self._tables[key] = RecordedTable(
-                    self._record, attempt, table, as_of, originals=originals
+                    self._record, attempt, table, as_of, original=original
                 )
             batches = self._tables[key].batches
             if batches and (before is None or batches[0][0].place < before):
@@ -75,7 +77,8 @@ class Reader:
         plan, held = reading.plan, self.recorded_tables(reading)
         if plan.contract.looks:
             looks = self._follow_looks(reading, held)
-            overrun = reading.selection.every_unit and looks.finished
+            looked = reading.selection.of(*plan.contract.looked_tables)
+            overrun = looked.every_unit and looks.finished
             counted_so_far = _at_look(reading, held, None if overrun else looks.units)
             return replace(counted_so_far, looks=looks)
         stages: dict[str, StageOutcome] = {}
@@ -94,8 +97,9 @@ class Reader:
                 stages[name] = "run" if all(present) else "owed"
             else:
                 stages[name] = "run regardless" if any(present) else "skipped"
-            if due or reading.selection.every_stage:
+            if due:
                 admitted.add(name)
+        admitted.add(reading.selection.stage)
         return counted()
 
     def analyse(self, reading: Reading, *, details: bool = False, sample: bool = False) -> Analysis:
@@ -146,7 +150,8 @@ class Reader:
 
 def _growth(reading: Reading, held: Mapping[str, RecordedTable]) -> list[int]:
     """How many units the looks may count: after each batch with `anytime`, and otherwise now."""
-    plan, selection = reading.plan, reading.selection
+    plan = reading.plan
+    selection = reading.selection.of(*plan.contract.looked_tables)
     if plan.contract.looked_tables[0] not in held:
         return []
     looked = {name: held[name] for name in plan.contract.looked_tables if name in held}
@@ -162,7 +167,9 @@ def _at_look(reading: Reading, held: Mapping[str, RecordedTable], units: int | N
     """The tables at the look of so many units. None takes them all, and 0 is before any look."""
     names, selection = reading.plan.contract.looked_tables, reading.selection
     looked = {name: table for name, table in held.items() if name in names and units != 0}
-    digests, tables = select_rows(looked, replace(selection, units=units, every_unit=units is None))
+    digests, tables = select_rows(
+        looked, replace(selection.of(*names), units=units, every_unit=units is None)
+    )
     others = select_rows({n: table for n, table in held.items() if n not in names}, selection)
     return Counted(tables | others[1], digests | others[0], {})
 

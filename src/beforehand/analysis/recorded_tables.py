@@ -33,15 +33,27 @@ class Selection:
 
     every_unit: bool = False
     pilot_rows: bool = False
-    every_stage: bool = False
+    pilot: str | None = None
+    """The one pilot whose rows are kept."""
+    stage: str | None = None
+    """A conditional stage that counts, even if it is not due."""
     before: int | None = None
     """Only rows recorded before this place in the ledger."""
+    as_mended: bool = False
+    """Whether those rows have the mends that came later."""
     units: int | None = None
     """A planned look: only so many units of the first table, and of those that share its unit."""
-    originals: bool = False
-    """A column that `--column` or `--set` replaced has the files' own values again."""
-    first_labels: bool = False
-    """A gold label that was changed is as it was first given."""
+    original: str | None = None
+    """A column that `--column` or `--set` replaced, which has the files' own values again."""
+    labels_before: int | None = None
+    """Gold labels as they were before any change at this place in the ledger, or after it."""
+    tables: frozenset[str] | None = None
+    """If given, only these tables depart from the headline's choice."""
+
+    def of(self, *names: str) -> Selection:
+        """The selection as it applies to a table, or to several that are chosen together."""
+        applies = self.tables is None or not self.tables.isdisjoint(names)
+        return self if applies else Selection(units=self.units)
 
 
 class RecordedTable:
@@ -57,10 +69,10 @@ class RecordedTable:
         plan: TablePlan,
         before: int | None = None,
         *,
-        originals: bool = False,
+        original: str | None = None,
     ) -> None:
         self._record, self._attempt, self.plan = record, attempt, plan
-        self._before, self._originals = before, originals
+        self._before, self._original = before, original
         self.selected: dict[object, tuple[dict[str, str], dict[str, Table]]] = {}
         """What `select_rows` found for this table and the later ones that share its unit."""
         self.prepared: dict[str, dict[str, Table]] = {}
@@ -75,7 +87,7 @@ class RecordedTable:
             plan.name,
             plan.spec,
             self._before,
-            originals=self._originals,
+            original=self._original,
         )
         frame = tables.combine([each.frame for each in loaded] or [no_rows(plan.spec)])
         return [(each.recorded, each.batch) for each in loaded], frame
@@ -118,10 +130,11 @@ class RecordedTable:
 
     def eligible(self, selection: Selection) -> Mask:
         """The rows that a selection may take: recorded in time and, as a rule, in no pilot."""
+        selection = selection.of(self.plan.name)
         rows = np.arange(len(self.frame)) < self._rows_before(selection.before)
         if not selection.pilot_rows:
             for reused in self.reused.values():
-                rows &= ~reused
+                rows &= ~reused | self.reused.get(selection.pilot or "", False)
         return rows
 
     def planned(self, eligible: Mask) -> Mask:
@@ -138,7 +151,7 @@ class RecordedTable:
         """A digest that identifies some of the rows."""
         edges = np.flatnonzero(np.diff(kept, prepend=True, append=True)).tolist()
         files = rows_digest(self._record, self._attempt, self.plan.name, self._before)
-        return digest_json([files, edges, "originals"] if self._originals else [files, edges])
+        return digest_json([files, edges, self._original] if self._original else [files, edges])
 
     def with_earlier_steps(
         self, table: Table, eligible: Mask, kept: Mask, before: int | None
@@ -189,7 +202,7 @@ def select_rows(
     for name, first in recorded.items():
         if name not in counted:
             group = _sharing_units(recorded, first)
-            own = replace(selection, units=None) if counted else selection
+            own = (replace(selection, units=None) if counted else selection).of(*group)
             key = own, *(repr(each.plan) for each in group.values())
             if key not in first.selected:
                 first.selected[key] = _select_together(group, own)
@@ -232,11 +245,12 @@ def _select_together(
         if len(group) > 1:
             excluded = {n: _excluded_in_overrun(t, eligible[n], kept[n]) for n, t in group.items()}
     counted = dict(_prepared(group, kept, excluded))
-    digests, first = {n: each.digest(kept[n]) for n, each in group.items()}, selection.first_labels
+    digests = {name: each.digest(kept[name]) for name, each in group.items()}
     for name, each in group.items():
         if each.gold:
-            counted[name] = each.gold.joined_to(counted[name], first=first)
-            digests[name] += each.gold.digest(first=first)
+            before = selection.of(name).labels_before
+            counted[name] = each.gold.joined_to(counted[name], before=before)
+            digests[name] += each.gold.digest(before=before)
     return digests, {
         name: each.with_earlier_steps(counted[name], eligible[name], kept[name], selection.before)
         for name, each in group.items()

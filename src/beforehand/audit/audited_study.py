@@ -218,9 +218,14 @@ def statuses(analysis: Analysis) -> dict[str, Status]:
     return {name: verdict.status for name, verdict in analysis.verdicts.items()}
 
 
+def same_analysis(before: Registration, after: Registration) -> bool:
+    """Whether two versions differ at most in their wording and in how the data are made."""
+    return _analysis_in(before) == _analysis_in(after)
+
+
 def _only_run_differs(before: Registration, after: Registration) -> bool:
     runs = before.setup.contract.run, after.setup.contract.run
-    return runs[0] != runs[1] and _analysis_in(before) == _analysis_in(after)
+    return runs[0] != runs[1] and same_analysis(before, after)
 
 
 def _analysis_in(registration: Registration) -> str:

@@ -1,19 +1,15 @@
 """Every deviation of a study, with its reasons and its effect on each verdict."""
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 
-from beforehand.analysis.results import Analysis
-from beforehand.audit.audited_study import AuditedStudy, statuses
+from beforehand.audit.audited_study import AuditedStudy
 from beforehand.audit.changes import first_few
-from beforehand.audit.headline import headline
+from beforehand.audit.effects import Effects
 from beforehand.audit.kinds import gold, origins, record, registration, rows, runs
 from beforehand.audit.kinds.detection import Detection
-from beforehand.audit.results import Deviation, DeviationKind, Interval, OtherVerdict
+from beforehand.audit.results import Deviation, DeviationKind
 from beforehand.audit.software_corrections import RecordedResult
-from beforehand.audit.withdrawals import withdrawn_verdicts
 from beforehand.digests import digest_json
-from beforehand.errors import Refusal
 from beforehand.ledger.events import Explained
 
 # The gravest first.
@@ -47,6 +43,8 @@ def find_deviations(study: AuditedStudy, *, reveal: bool) -> tuple[Deviation, ..
     for explained in study.history.of(Explained):
         explanations.setdefault(explained.event.deviation, []).append(explained.event.reason)
 
+    effects = Effects(study, reveal=reveal)
+
     def deviation(kind: DeviationKind, detection: Detection) -> Deviation:
         identifier = f"D{digest_json([kind, detection.identity])[:6]}"
         reasons = tuple(dict.fromkeys((*detection.reasons, *explanations.get(identifier, ()))))
@@ -62,9 +60,7 @@ def find_deviations(study: AuditedStudy, *, reveal: bool) -> tuple[Deviation, ..
             explained=bool(reasons),
             reasons=reasons,
         )
-        if reveal and not study.tampered:
-            return found.model_copy(update=_other_reading(study, detection))
-        return found
+        return found.model_copy(update=effects.of(detection))
 
     return tuple(
         deviation(kind, detection)
@@ -84,36 +80,3 @@ def _results_seen(study: AuditedStudy, detection: Detection) -> bool | None:
     reported = RecordedResult.read(study.record.paths)
     lost_look = reported and reported.estimands and reported.ledger_head not in history.places
     return True if lost_look and not when else None
-
-
-def _other_reading(study: AuditedStudy, detection: Detection) -> dict[str, object]:
-    """The fields of a deviation that say how its other reading differs from the headline."""
-    words, other = "the data as they stood", None
-    if detection.other and study.may_show(detection.other[1]):
-        with suppress(Refusal):  # the rows that are held may not fit this reading's columns
-            words, other = detection.other[0], study.reader.analyse(detection.other[1])
-    if other is None and not detection.shown:
-        return {}
-    other, plan = other or Analysis(), study.registration.plan
-    own = headline(study)[0]
-    ours, theirs = statuses(own), detection.shown or statuses(other)
-    # A deviation is not credited with undoing a withdrawal or a software correction.
-    same = statuses(study.reader.analyse(study.headline)) if study.headline else {}
-    ignored = set() if detection.shown else {n for n in same if same[n] == theirs.get(n)}
-    judged = plan.verdicts.keys() - withdrawn_verdicts(study).keys() - ignored
-    intervals = {name: Interval.of(found) for name, found in other.estimands.items()}
-    return {
-        "reading": words,
-        "verdicts": {
-            name: OtherVerdict(status=status)
-            for name, status in theirs.items()
-            if name in judged and ours.get(name) != status
-        },
-        "absent_verdicts": tuple(name for name in ours if name not in theirs),
-        "estimands": {
-            name: intervals[name]
-            for name in plan.judged_estimands
-            if name in intervals
-            and (name not in own.estimands or Interval.of(own.estimands[name]) != intervals[name])
-        },
-    }

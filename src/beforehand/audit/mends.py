@@ -22,11 +22,7 @@ def mends(study: AuditedStudy) -> Iterator[tuple[Dated[AnyMend], MendSummary]]:
         event = each.event
         attempts = event.attempts if isinstance(event, Erased) else [event.attempt]
         after_look = not all(map(is_pilot, attempts)) and bool(history.look_before(each.place))
-        earlier = (
-            look.event.verdicts
-            for look in reversed(history.of(Looked))
-            if look.event.verdicts and each.place not in history.known_at(look.place)
-        )
+        look = last_verdicts(history, each.place) if after_look else None
         summary = MendSummary.model_validate(
             {
                 "kind": event.type,
@@ -35,10 +31,16 @@ def mends(study: AuditedStudy) -> Iterator[tuple[Dated[AnyMend], MendSummary]]:
                 "reason": event.reason,
                 "cells": first_few(study.corrected_cells.get(each.place, ())),
                 "after_look": after_look,
-                "verdicts_before": next(earlier, {}) if after_look else {},
+                "verdicts_before": look.event.verdicts if look else {},
             }
         )
         yield each, summary
+
+
+def last_verdicts(history: History, place: int) -> Dated[Looked] | None:
+    """The last look that showed verdicts without an event."""
+    looks = (look for look in reversed(history.of(Looked)) if look.event.verdicts)
+    return next((look for look in looks if place not in history.known_at(look.place)), None)
 
 
 def _distinct_mends(history: History) -> list[Dated[AnyMend]]:

@@ -5,7 +5,7 @@ from typing import Generic, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import ConfigDict, JsonValue
 
-from beforehand.analysis.results import Estimate, Status
+from beforehand.analysis.results import Estimate, GateResult, Status, VerdictResult
 from beforehand.values import Value
 
 T = TypeVar("T")
@@ -56,6 +56,18 @@ class OtherVerdict(Value):
     status: Status
 
 
+class VerdictEffect(Value):
+    """One verdict without a deviation's other reading, and with it."""
+
+    name: str
+    change: Literal["status", "numbers", "added", "dropped", "renamed"]
+    """With "numbers" the status is the same, and an interval, the rule or `primary` is not."""
+    baseline: VerdictResult | None
+    other: VerdictResult | None
+    """It has no clauses if only its status is on record, as after an erasure."""
+    new_name: str | None = None
+
+
 class Deviation(Value):
     id: str
     kind: DeviationKind
@@ -69,16 +81,31 @@ class Deviation(Value):
     """Whether estimates had been shown by then. None where the record cannot say."""
     touches: tuple[str, ...] = ()
     """The rows, settings or files concerned."""
+    consequence: str = ""
+    """What it means for the verdicts, as far as that can be said without another reading."""
     reading: str | None = None
     """The other way of reading the study that this deviation allows, if there is one."""
+    baseline: str | None = None
+    """What that reading is compared with, if not the headline: the version before, for example."""
+    effects: tuple[VerdictEffect, ...] = ()
+    """Each verdict that differs between the two."""
+    unchanged: tuple[str, ...] = ()
+    """The verdicts that do not."""
+    gates: dict[str, GateResult] = {}
+    """The gates that have another outcome under that reading."""
     verdicts: dict[str, OtherVerdict] = {}
-    """The verdicts that would differ under that reading."""
+    """The statuses that this deviation changes, where they then differ from the headline's."""
     absent_verdicts: tuple[str, ...] = ()
-    """The headline's verdicts that the reading lacks, since they were deleted or renamed."""
+    """The headline's verdicts that it deletes or renames."""
     estimands: dict[str, Interval] = {}
-    """The estimands behind the verdicts, where they would differ under that reading."""
+    """The estimands behind the verdicts, where it changes them."""
     explained: bool = False
     reasons: tuple[str, ...] = ()
+
+    @property
+    def changes_a_verdict(self) -> bool:
+        """Whether it changes a status, or adds, drops or renames a verdict."""
+        return any(effect.change != "numbers" for effect in self.effects)
 
 
 class MendSummary(Value):

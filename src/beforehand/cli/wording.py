@@ -146,21 +146,20 @@ def deviations(found: Sequence[Deviation], study: str) -> str:
 
 
 def _deviation(deviation: Deviation) -> Iterator[str]:
-    seen = {
-        True: "after results were seen",
-        False: "before any results were seen",
-        None: "and the record cannot say whether results had been seen",
-    }[deviation.results_seen]
+    from beforehand.report import wording as words  # only `audit` needs it
+    from beforehand.report.inline import plain
+
     yield f"{deviation.id}  {deviation.kind}  {'' if deviation.explained else 'not '}explained"
     yield f"  {deviation.summary}"
     yield f"  registered: {deviation.registered}"
     yield f"  actual:     {deviation.actual}"
     if deviation.time:
-        yield f"  when:       {deviation.time}, {seen}"
-    if deviation.reading:
-        changes = "; ".join(f"{name} is {v.status}" for name, v in deviation.verdicts.items())
-        yield f"  with {deviation.reading}: {changes or 'no verdict differs'}"
+        yield f"  when:       {deviation.time}, {words.SEEN[deviation.results_seen]}"
     yield from (f"  reason:     {reason}" for reason in deviation.reasons)
+    said = words.effect_sentences(deviation)
+    lead = f" {words.reading_lead(deviation)}:" if said else ""
+    yield f"  effect:     {(deviation.consequence + lead).strip()}"
+    yield from (f"              - {plain(each)}" for each in said)
 
 
 def verification(found: Verification) -> str:

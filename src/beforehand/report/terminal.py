@@ -16,7 +16,7 @@ from beforehand.report.controls import beside_verdict
 from beforehand.report.document import Table
 from beforehand.report.drawing import Drawing
 from beforehand.report.inline import Text, join, plain
-from beforehand.report.numbers import exact, level, number
+from beforehand.report.numbers import exact, level
 from beforehand.report.overview import Prediction, predictions
 from beforehand.report.sections import models
 from beforehand.report.studied import studied
@@ -208,12 +208,8 @@ def _gates(analysis: Analysis) -> Iterator[str]:
     if shown:
         yield "Gates:"
     for name, gate in shown.items():
-        if gate.passed:
-            values = {c.subject: number(c.value, (c.above, c.below)) for c in gate.checks}
-            found = "; ".join(f"{subject} is {value}" for subject, value in values.items())
-            yield from _wrapped(f"{name}: {found}", "  passed  ")
-        else:
-            yield from _wrapped((name, ": ", wording.gate_failure(gate)), "  FAILED  ")
+        lead = "  passed  " if gate.passed else "  FAILED  "
+        yield from _wrapped((name, ": ", wording.gate_finding(gate)), lead)
 
 
 def _alerts(result: Result) -> Iterator[str]:
@@ -234,8 +230,7 @@ def _deviations(result: Result) -> Iterator[str]:
     for deviation in result.deviations:
         state = "explained" if deviation.explained else "not explained"
         yield from _wrapped(f"{deviation.id} {deviation.kind} ({state}): {deviation.summary}", "  ")
-        if deviation.reading:
-            yield from _wrapped(wording.deviation_effect(deviation), "    ")
+        yield from _wrapped(wording.deviation_effect(deviation), "    ")
 
 
 def _software_correction(correction: SoftwareCorrection) -> list[str]:

@@ -44,10 +44,10 @@ def write(frame: pd.DataFrame, path: Path) -> None:
             arrow_csv.write_csv(pa.table(columns, names=names), file, options)
 
 
-def load(path: Path, spec: TableSpec, *, originals: bool = False) -> pd.DataFrame:
+def load(path: Path, spec: TableSpec, *, original: str | None = None) -> pd.DataFrame:
     """Load a stored table. `spec` may be an amended version of the one that it was stored with.
 
-    With `originals`, a column that --set or --column replaced has the file's own values again.
+    The column `original`, if --set or --column replaced it, has the file's own values again.
     """
     try:
         with path.open(encoding="utf-8", newline="") as file:
@@ -59,9 +59,8 @@ def load(path: Path, spec: TableSpec, *, originals: bool = False) -> pd.DataFram
     sheet = split_rows(path, _unescaped(from_values(headers)).to_pylist(), ",", 1)
     sheet.refuse_short_rows()
     positions = column_positions(sheet, spec.columns)
-    for name in spec.columns if originals else ():
-        if (original := IN_THE_SOURCE.format(name)) in positions:
-            positions[name] = positions.pop(original)
+    if original in spec.columns and (own := IN_THE_SOURCE.format(original)) in positions:
+        positions[original] = positions.pop(own)
     columns = [_unescaped(sheet.columns[position]) for position in positions.values()]
     return convert_columns(replace(sheet, headers=list(positions), columns=columns), spec)
 

@@ -18,12 +18,16 @@ class Detection:
     summary: str
     registered: str
     actual: str
+    consequence: str = ""
+    """What it means for the verdicts. It gives no status and no estimate, so is not a look."""
     when: Dated[Event] | None = None
     touches: tuple[str, ...] = ()
     other: tuple[str, Reading] | None = None
     """The other analysis that it allows: a description, and the reading itself."""
+    baseline: tuple[str, Reading] | None = None
+    """The same without this deviation's part, if the headline differs from it in more than that."""
     shown: Mapping[str, Status] = field(default_factory=dict)
-    """The verdicts that a look showed under that reading. They stand in place of its own."""
+    """The statuses that a look showed, where the rows that it showed cannot be analysed again."""
     reasons: tuple[str, ...] = ()
     """What the author gave as the reason for the command that caused it."""
     seen: bool | None = False

@@ -8,6 +8,7 @@ from beforehand.analysis.readings import Reading
 from beforehand.analysis.recorded_tables import Selection
 from beforehand.audit.audited_study import AuditedStudy
 from beforehand.audit.changes import first_three
+from beforehand.audit.kinds.consequences import of_attempt, other_attempt
 from beforehand.audit.kinds.detection import Detection
 from beforehand.ledger.events import Labelled
 from beforehand.tables.groups import describe
@@ -27,6 +28,9 @@ def labels_missing(study: AuditedStudy) -> Iterator[Detection]:
                 f"To go on: beforehand label {study.record.paths.name}",
                 registered=f"a label for each of {drawn}",
                 actual=plural(table.flow.gold_rows - lacking, "label"),
+                consequence=other_attempt(study, reading.attempt)
+                or "Until they are labelled, no gate that needs those labels can pass, and no "
+                "clause that needs them can be decided.",
                 touches=(f"{name}.gold",),
             )
 
@@ -34,7 +38,6 @@ def labels_missing(study: AuditedStudy) -> Iterator[Detection]:
 def labels_changed(study: AuditedStudy) -> Iterator[Detection]:
     """Gold labels were replaced by others, on this clone or by merging another."""
     for reading, name, subset in _subsets(study):
-        first = replace(reading, selection=Selection(first_labels=True))
         changes = subset.changes
         for dated in study.history.of(Labelled):
             if (own := changes[changes["place"] == dated.place]).empty:
@@ -50,11 +53,23 @@ def labels_changed(study: AuditedStudy) -> Iterator[Detection]:
                 "verdicts use the latest.",
                 registered="one label for each row that was drawn",
                 actual=first_three(cells),
+                consequence=other_attempt(study, reading.attempt),
                 when=dated,
                 touches=tuple(cells),
-                other=("the first labels", first) if reading is study.headline else None,
+                other=(
+                    f"the labels{of_attempt(study, reading.attempt)} as they were",
+                    _labelled_before(reading, name, dated.place),
+                ),
+                baseline=(
+                    "the newly changed labels",
+                    _labelled_before(reading, name, dated.place + 1),
+                ),
                 reasons=(dated.event.reason,) if dated.event.reason else (),
             )
+
+
+def _labelled_before(reading: Reading, table: str, place: int) -> Reading:
+    return replace(reading, selection=Selection(labels_before=place, tables=frozenset([table])))
 
 
 def _subsets(study: AuditedStudy) -> Iterator[tuple[Reading, str, GoldSubset]]:

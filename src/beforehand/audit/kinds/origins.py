@@ -7,9 +7,10 @@ from beforehand.analysis.readings import Reading
 from beforehand.analysis.recorded_tables import Selection
 from beforehand.audit.audited_study import AuditedStudy
 from beforehand.audit.changes import first_three
+from beforehand.audit.kinds.consequences import holder, of_attempt, other_attempt, verdicts_use
 from beforehand.audit.kinds.detection import Detection
-from beforehand.audit.mends import mends
-from beforehand.ledger.events import Batch, Corrected, Erased, Event, Holder, Recorded
+from beforehand.audit.mends import last_verdicts, mends
+from beforehand.ledger.events import Batch, Corrected, Erased, Event, Holder, Recorded, Retracted
 from beforehand.ledger.history import Attempt, Dated
 from beforehand.text import plural
 
@@ -19,22 +20,67 @@ def data_corrected(study: AuditedStudy) -> Iterator[Detection]:
     for dated, mend in mends(study):
         if not mend.after_look:
             continue
-        other, event = None, dated.event
-        if study.headline and not isinstance(event, Erased):  # erased rows cannot be read again
-            attempt = study.history.attempts[event.attempt]
-            then = replace(study.headline, selection=Selection(before=dated.place))
-            other = replace(then, attempt=attempt) if attempt.emptied else then
-        yield Detection(
+        found = Detection(
             identity=study.record.entries[dated.place].hash,
             summary=f"{mend.summary} Estimates had been shown by then.",
             registered="the data as they were when the results were seen",
             actual=first_three(mend.cells) or f"the data without the {mend.kind} rows",
             when=dated,
             touches=mend.cells,
-            other=("the data as they stood", other) if other else None,
-            shown=mend.verdicts_before,
             reasons=(mend.reason,),
         )
+        if isinstance(event := dated.event, Erased):
+            yield _erasure(study, found, dated.place)
+        else:
+            yield _mend(study, found, dated.place, event)
+
+
+def _mend(
+    study: AuditedStudy, found: Detection, place: int, event: Corrected | Retracted
+) -> Detection:
+    """Compare the rows before a mend with those after it, so that it gets only its own effect."""
+    attempt = study.history.attempts[event.attempt]
+    own = study.reading_of(attempt) or Reading(study.registration.plan, attempt)
+    words = f"the data{of_attempt(study, attempt)} as they stood"
+    if any(isinstance(mend.event, Erased) and mend.place > place for mend in attempt.mends):
+        words += " (less the rows that were erased later)"
+    if isinstance(event, Corrected):
+        baseline = "the newly corrected data", _before(own, place + 1)
+    elif after := study.headline if attempt.emptied else own:
+        # Other rows may have been added in their place, so the comparison runs to the next mend.
+        following = (
+            _before(reading, mend.place)
+            for reading in (own, after)
+            for mend in reading.attempt.mends
+            if mend.place > place and not isinstance(mend.event, Erased)
+        )
+        baseline = "the data that followed the retraction", next(following, after)
+    else:
+        baseline = None
+    return replace(
+        found,
+        consequence=other_attempt(study, attempt),
+        other=(words, _before(own, place)),
+        baseline=baseline,
+    )
+
+
+def _erasure(study: AuditedStudy, found: Detection, place: int) -> Detection:
+    """Compare the statuses that the last look showed with those of its rows that are left."""
+    lost = "Erased rows cannot be analysed again"
+    if not (look := last_verdicts(study.history, place)):
+        return replace(found, consequence=f"{lost}, so what they would change is not known.")
+    consequence = f"{lost}, so only the statuses that the last look before it showed are known."
+    if len({each.event.unit for each in study.history.of(Erased) if each.place > look.place}) > 1:
+        consequence += " The units that were erased since that look cannot be told apart."
+    baseline = None
+    if (headline := study.headline) and headline.attempt.records[0].place < look.place:
+        baseline = "the same data without the erased rows", _before(headline, look.place)
+    return replace(found, consequence=consequence, shown=look.event.verdicts, baseline=baseline)
+
+
+def _before(reading: Reading, place: int) -> Reading:
+    return replace(reading, selection=Selection(before=place))
 
 
 def column_replaced(study: AuditedStudy) -> Iterator[Detection]:
@@ -50,15 +96,22 @@ def column_replaced(study: AuditedStudy) -> Iterator[Detection]:
                     events.setdefault((mend.event.table, column), []).append(mend)
         for (table, column), (first, *later) in events.items():
             source = first.event.source if isinstance(first.event, Recorded) else "a correction"
+            other = _as_in_the_files(study, attempt, table, column)
             yield Detection(
                 identity=[table, column, [study.original_place(e.place) for e in (first, *later)]],
-                summary=f'A file for the table "{table}" had the registered column "{column}", '
-                "but other values were recorded in its place.",
+                summary=f"{holder(study, table)} was given a file with the registered column "
+                f'"{column}", but other values were recorded in its place.',
                 registered=f'the column "{column}" as the file has it',
                 actual=f"{source}" + (f", and {plural(len(later), 'more file')}" if later else ""),
+                consequence=(
+                    other_attempt(study, attempt)
+                    or "The verdicts use the values that were recorded."
+                )
+                + " The file's own values were not stored."
+                * (not other and attempt is study.attempt),
                 when=first,
                 touches=(f"{table}.{column}",),
-                other=_as_in_the_files(study, attempt, table, column),
+                other=other,
             )
 
 
@@ -71,8 +124,8 @@ def _as_in_the_files(
     stored = spec and column in spec.columns and spec.columns[column].kind != "text"
     if not (headline and stored and attempt is headline.attempt):
         return None
-    originals = replace(headline, selection=Selection(originals=True))
-    return "the columns as the files had them", originals
+    selection = Selection(original=column, tables=frozenset([table]))
+    return f'the column "{column}" as the files had it', replace(headline, selection=selection)
 
 
 def data_reused(study: AuditedStudy) -> Iterator[Detection]:
@@ -80,21 +133,22 @@ def data_reused(study: AuditedStudy) -> Iterator[Detection]:
     for attempt in study.history.real_attempts:
         found: dict[tuple[str, str], list[tuple[Dated[Recorded], Holder]]] = {}
         for table, recorded, batch in _batches(attempt):
-            for holder in batch.held_before:
+            for first in batch.held_before:
                 # A commit's rows are this study's own once its ledger has been merged.
-                if not (holder.commit and holder.digest in study.history.places):
-                    where = f" in git ({holder.commit[:12]})" if holder.commit else ""
-                    name = f'the study "{holder.study}"{where}'
-                    found.setdefault((table, name), []).append((recorded, holder))
+                if not (first.commit and first.digest in study.history.places):
+                    where = f" in git ({first.commit[:12]})" if first.commit else ""
+                    name = f'the study "{first.study}"{where}'
+                    found.setdefault((table, name), []).append((recorded, first))
         for (table, name), holders in found.items():
-            rows = plural(max(holder.rows for _, holder in holders), "row")
-            seen = any(holder.seen for _, holder in holders)
+            rows = plural(max(first.rows for _, first in holders), "row")
+            seen = any(first.seen for _, first in holders)
             yield Detection(
                 identity=[table, name, rows],
-                summary=f'The table "{table}" has {rows} that {name} held first'
+                summary=f"{holder(study, table)} has {rows} that {name} held first"
                 + (", where their estimates had been shown." if seen else "."),
                 registered="fresh data",
                 actual=f"{rows} from {name}",
+                consequence=verdicts_use(study, table, "those rows as if they were fresh", attempt),
                 when=holders[0][0],
                 touches=(table,),
                 seen=seen or (None if holders[0][1].commit else False),

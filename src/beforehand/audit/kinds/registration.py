@@ -6,12 +6,15 @@ from dataclasses import replace
 from itertools import pairwise
 
 from beforehand.analysis.readings import Reading
-from beforehand.audit.audited_study import AuditedStudy
-from beforehand.audit.changes import before_and_after, prose_changes, setup_changes, version_changes
+from beforehand.audit.audited_study import AuditedStudy, Registration, same_analysis
+from beforehand.audit.changes import before_and_after, prose_changes, version_changes
 from beforehand.audit.kinds.detection import Detection
-from beforehand.contract import Contract, Plan, resolve
+from beforehand.audit.results import Change
+from beforehand.contract import Contract, resolve
 from beforehand.errors import Refusal
 from beforehand.ledger.registration import as_text, edited_since, read_registration
+
+_WORDING = {"prose", "labels", "caveats"}
 
 
 def registration_edited(study: AuditedStudy) -> Iterator[Detection]:
@@ -19,28 +22,31 @@ def registration_edited(study: AuditedStudy) -> Iterator[Detection]:
     paths, last = study.record.paths, study.registrations[-1]
     if not last.text or not edited_since(last.text, paths):
         return
-    text, other = "", None
+    text, edited = "", None
     try:
         text = as_text(read_registration(paths), paths)
         contract = last.setup.amended(study.contract_in(text), _parsed(study, last.text))
-        plan = resolve(contract)
+        resolve(contract)
     except Refusal:
         changes = tuple(prose_changes(last.text, text, whole=True))
     else:
-        edited = last.setup.model_copy(update={"contract": contract})
-        changes = version_changes((last.text, last.setup), (text, edited))
-        if study.headline and setup_changes(last.setup, edited):
-            other = _other_rules(study.headline, "the file as edited", plan)
+        edited = Registration(
+            last.frozen, text, last.setup.model_copy(update={"contract": contract})
+        )
+        changes = version_changes((last.text, last.setup), (text, edited.setup))
     registered, actual = before_and_after(changes)
     fate = "was edited after" if text else "is gone or unreadable since"
-    yield Detection(
+    found = Detection(
         identity=text.rstrip(),
         summary=f"{paths.shown(paths.registration)} {fate} version {last.number} was frozen, "
         "with no amendment. The frozen text is the one analysed.",
         registered=registered,
         actual=actual,
+        consequence="The file holds no valid contract now, so it gives no other verdicts.",
         touches=tuple(dict.fromkeys(change.place for change in changes)),
-        other=other,
+    )
+    yield (
+        _compared(study, found, changes, last, ("the file as edited", edited)) if edited else found
     )
 
 
@@ -51,11 +57,7 @@ def amended_after_data(study: AuditedStudy) -> Iterator[Detection]:
             continue
         changes = version_changes((before.text, before.setup), (after.text, after.setup))
         registered, actual = before_and_after(changes)
-        other = None
-        new_rules = bool(setup_changes(before.setup, after.setup))
-        if study.headline and new_rules and after.number > study.registration.number:
-            other = _other_rules(study.headline, f"the rules of version {after.number}", after.plan)
-        yield Detection(
+        found = Detection(
             identity=after.number,
             summary=f"Version {after.number} was frozen after data collection had begun.",
             reasons=(reason,) if (reason := after.frozen.event.reason) else (),
@@ -63,8 +65,32 @@ def amended_after_data(study: AuditedStudy) -> Iterator[Detection]:
             actual=actual,
             when=after.frozen,
             touches=tuple(dict.fromkeys(change.place for change in changes)),
-            other=other,
         )
+        yield _compared(
+            study, found, changes, before, (f"the rules of version {after.number}", after)
+        )
+
+
+def _compared(
+    study: AuditedStudy,
+    found: Detection,
+    changes: tuple[Change, ...],
+    before: Registration,
+    after: tuple[str, Registration],
+) -> Detection:
+    """Compare a version with the one before it, so that it gets only its own effect."""
+    followed = f"The verdicts follow version {study.registration.number}."
+    if not same_analysis(before, after[1]):
+        if not (headline := study.headline):
+            return replace(found, consequence=followed)
+        other = _reading(headline, *after)
+        baseline = _reading(headline, f"version {before.number}", before)
+        return replace(found, consequence=followed, other=other, baseline=baseline)
+    if {change.place.partition(".")[0] for change in changes} <= _WORDING:
+        what = "It changes only the wording, and so no status and no number."
+    else:
+        what = "It changes how the data are to be made, and no rule of the analysis."
+    return replace(found, consequence=f"{what} {followed}")
 
 
 def _parsed(study: AuditedStudy, text: str) -> Contract | None:
@@ -73,9 +99,10 @@ def _parsed(study: AuditedStudy, text: str) -> Contract | None:
     return None
 
 
-def _other_rules(headline: Reading, words: str, plan: Plan) -> tuple[str, Reading]:
+def _reading(headline: Reading, words: str, version: Registration) -> tuple[str, Reading]:
+    plan = version.plan
     for name, table in headline.plan.tables.items():
         reselected = name in plan.tables and plan.tables[name].spec.select != table.spec.select
         if reselected and any(batch.unselected for _, batch in headline.attempt.batches(name)):
-            return f"{words}, on the rows that `select` had kept", replace(headline, plan=plan)
+            return f"{words} (on the rows that `select` had kept)", replace(headline, plan=plan)
     return words, replace(headline, plan=plan)

@@ -8,10 +8,12 @@ import numpy as np
 from beforehand.analysis.readings import Reader, Reading
 from beforehand.analysis.recorded_tables import RecordedTable, Selection, units_held
 from beforehand.audit.audited_study import AuditedStudy
+from beforehand.audit.kinds.consequences import holder, verdicts_on, verdicts_use
 from beforehand.audit.kinds.detection import Detection
 from beforehand.contract import resolve
 from beforehand.ledger.events import Erased, Looked, Recorded
 from beforehand.ledger.history import Attempt, Dated
+from beforehand.nouns import counted, plural_noun
 from beforehand.tables.exclusions import shares_units
 from beforehand.text import plural
 
@@ -25,15 +27,16 @@ def pilot_reused(study: AuditedStudy) -> Iterator[Detection]:
         for pilot, mask in recorded.reused.items():
             rows = recorded.frame[mask]
             units = rows[unit].unique() if unit else rows.index + 1
+            kept = Selection(pilot=pilot, tables=frozenset([name]))
             yield Detection(
                 identity=[name, pilot, len(rows)],
-                summary=f'In the table "{name}", {plural(len(units), "unit")} matched {pilot} '
-                "too exactly to be fresh data. The verdicts leave those rows out.",
+                summary=f"{holder(study, name)} has {_count(len(units), recorded)} that matched "
+                f"{pilot} too exactly to be fresh data. The verdicts leave those rows out.",
                 registered="fresh data, apart from any pilot",
                 actual=f"{plural(len(rows), 'row')} from {pilot}",
                 when=recorded.batches[-1][0],
                 touches=tuple(f"{unit or 'observation'} {value}" for value in units),
-                other=("pilot rows kept", replace(headline, selection=Selection(pilot_rows=True))),
+                other=(f"the rows from {pilot} kept", replace(headline, selection=kept)),
                 seen=True,
             )
 
@@ -54,13 +57,14 @@ def interim_look(study: AuditedStudy) -> Iterator[Detection]:
         )
         if unplanned and recorded.first_look == first.place:
             policy = " With no planned n, the verdicts use the units held at that look."
-            other = "every unit held", Selection(every_unit=True)
+            other = _every_unit(headline, recorded)
         else:
-            policy, other = "", ("the data at the first look", Selection(before=first.place))
+            then = Selection(before=first.place, as_mended=True)
+            policy, other = "", _in_table(headline, name, "only the rows held at that look", then)
         through = f" through {first.event.through}" if first.event.through else ""
         yield Detection(
             identity=[name, [study.original_place(record.place) for record, _ in late]],
-            summary=f'The table "{name}" gained {rows} after estimates had been shown{through}.'
+            summary=f"{holder(study, name)} gained {rows} after estimates had been shown{through}."
             + policy,
             registered="only the planned looks, each at whole units"
             if study.looks
@@ -68,7 +72,7 @@ def interim_look(study: AuditedStudy) -> Iterator[Detection]:
             actual=f"a look at {first.time}, then {rows} more",
             when=late[0][0],
             touches=tuple(f"{r.event.source or name}: {plural(n, 'row')}" for r, n in late),
-            other=(other[0], replace(headline, selection=other[1])),
+            other=other,
         )
 
 
@@ -104,38 +108,67 @@ def sample_size(study: AuditedStudy) -> Iterator[Detection]:
     """The number of units, or of rows in them, differs from the plan."""
     if not (headline := study.headline):
         return
-    everything = "every unit held", replace(headline, selection=Selection(every_unit=True))
     for name, recorded in study.reader.recorded_tables(headline).items():
         spec, when, flow = recorded.plan.spec, recorded.batches[-1][0], recorded.whole.flow
         # Planned looks provide for stopping early, and for units that come after the stop.
         planned = None if name in headline.plan.contract.looked_tables else spec.planned_units
         held = _units(study.reader, headline, name) if planned else None
         if planned and held is not None and held != planned:
-            noun, extra = "usable unit" if spec.usable else "unit", held > planned
+            amounts = (_count(each, recorded) for each in (planned, held))
+            registered, actual = (a.replace(" ", " usable ", bool(spec.usable)) for a in amounts)
+            extra = held > planned
             erased = _erasure_reasons(headline.attempt, recorded)
             yield Detection(
                 identity=[name, held],
-                summary=f'The table "{name}" has {plural(held, noun)}, where '
-                f"{planned:,} were planned."
+                summary=f"{holder(study, name)} has {actual}, where {planned:,} "
+                f"{'was' if planned == 1 else 'were'} planned."
                 + (f" The verdicts use the first {planned:,}." if extra else ""),
-                registered=plural(planned, noun),
-                actual=plural(held, noun),
+                registered=registered,
+                actual=actual,
+                consequence="" if extra else verdicts_use(study, name, _all_held(held, recorded)),
                 when=when,
                 touches=(f"{name}.{'usable' if spec.usable else 'n'}",),
-                other=everything if extra else None,
+                other=_every_unit(headline, recorded) if extra else None,
                 reasons=tuple(erased) if held < planned <= held + len(erased) else (),
             )
         if flow.surplus_rows:
             surplus = plural(flow.surplus_rows, "row")
             yield Detection(
                 identity=[name, "surplus", flow.surplus_rows],
-                summary=f'The table "{name}" has {surplus} that the design has no place for, '
+                summary=f"{holder(study, name)} has {surplus} that the design has no place for, "
                 "which the verdicts leave out.",
                 registered="only the rows that rows_per_unit and expect allow",
                 actual=f"{surplus} more",
+                consequence=verdicts_use(study, name, "only the rows that the design allows"),
                 when=when,
                 touches=(name,),
             )
+
+
+def _count(units: int, table: RecordedTable) -> str:
+    return counted(units, table.plan.spec.unit or "row")
+
+
+def _all_held(held: int, table: RecordedTable) -> str:
+    excluded = table.whole.flow.units < held and not table.plan.spec.usable
+    less = ", less those that the registered rules leave out" * excluded
+    return f"the {_count(held, table)} that there {'is' if held == 1 else 'are'}{less}"
+
+
+def _every_unit(headline: Reading, table: RecordedTable) -> tuple[str, Reading]:
+    words = f"all the {plural_noun(table.plan.spec.unit or 'row')}"
+    return _in_table(headline, table.plan.name, words, Selection(every_unit=True))
+
+
+def _in_table(
+    headline: Reading, name: str, words: str, selection: Selection
+) -> tuple[str, Reading]:
+    """Choose other units in one table alone, and in those that hold the same units."""
+    plans = headline.plan.tables
+    group = [other for other in plans if shares_units(plans[other], plans[name])]
+    if len(plans) > 1:
+        words += " in " + " and ".join(f'"{each}"' for each in group)
+    return words, replace(headline, selection=replace(selection, tables=frozenset(group)))
 
 
 def _erasure_reasons(attempt: Attempt, table: RecordedTable) -> list[str]:
@@ -170,31 +203,45 @@ def missing_rows(study: AuditedStudy) -> Iterator[Detection]:
     held, tables = study.reader.recorded_tables(headline), study.reader.count(headline).tables
     for name, table in headline.plan.tables.items():
         if name not in held and table.stage is None:
-            yield Detection(name, f'The table "{name}" has no rows.', f'a table "{name}"', "none")
+            yield Detection(
+                identity=name,
+                summary=f"{holder(study, name)} has no rows.",
+                registered=f'a table "{name}"',
+                actual="none",
+                consequence=f"{verdicts_on(study, [name], 'lack')} its data.",
+            )
         if name not in tables or not (flow := tables[name].flow).incomplete_units:
             continue
         gaps = {"absent row": flow.absent_rows, "empty cell": flow.empty_cells}
         actual = " and ".join(plural(number, noun) for noun, number in gaps.items() if number)
-        units = plural(flow.incomplete_units, "unit")
+        units, noun = (
+            _count(flow.incomplete_units, held[name]),
+            plural_noun(table.spec.unit or "row"),
+        )
         dropped = flow.dropped("incomplete")[1]
-        fate = f"incomplete units are {'left out' if dropped else 'kept'}"
+        fate = f"incomplete {noun} are {'left out' if dropped else 'kept'}"
         if 0 < dropped < flow.incomplete_units:
             fate = f"the {dropped:,} with no value in some condition are left out"
         flipped = table.spec.model_copy(update={"missing": "keep" if dropped else "drop_unit"})
         contract = headline.plan.contract
         other = contract.model_copy(update={"tables": contract.tables | {name: flipped}})
+        some_complete = dropped or flow.incomplete_units < flow.units
         yield Detection(
             identity=[name, gaps, flow.examples],
-            summary=f'The table "{name}" has {actual}, in {units}. As registered, {fate}.',
+            summary=f"{holder(study, name)} has {actual}, in {units}. As registered, {fate}.",
             registered="every registered cell of every unit",
             actual=actual,
+            consequence=""
+            if some_complete
+            else verdicts_use(study, name, "the cells that there are")
+            + f" None of the {noun} is complete.",
             when=held[name].batches[-1][0],
             touches=flow.examples,
             other=(
-                f"incomplete units {'kept' if dropped else 'left out'}",
+                f"the incomplete {noun} {'kept' if dropped else 'left out'}",
                 replace(headline, plan=resolve(other)),
             )
-            if dropped or flow.incomplete_units < flow.units
+            if some_complete
             else None,
         )
 
@@ -209,10 +256,11 @@ def unregistered_level(study: AuditedStudy) -> Iterator[Detection]:
             found = tuple(f"{column}={level} in {plural(n, 'row')}" for level, n in levels.items())
             yield Detection(
                 identity=[name, column, levels],
-                summary=f'The table "{name}" has {plural(sum(levels.values()), "row")} at a level '
-                f'of "{column}" that was not registered, which the verdicts leave out.',
+                summary=f"{holder(study, name)} has {plural(sum(levels.values()), 'row')} at a "
+                f'level of "{column}" that was not registered, which the verdicts leave out.',
                 registered=f"{column}: {', '.join(recorded.plan.spec.columns[column].levels)}",
                 actual="; ".join(found[:6]),
+                consequence=verdicts_use(study, name, "only the registered levels"),
                 when=recorded.batches[-1][0],
                 touches=found,
             )

@@ -8,6 +8,7 @@ from beforehand.analysis.recorded_tables import Selection
 from beforehand.audit.audited_study import AuditedStudy
 from beforehand.audit.changes import before_and_after
 from beforehand.audit.headline import headline
+from beforehand.audit.kinds.consequences import other_attempt, verdicts_on
 from beforehand.audit.kinds.detection import Detection
 from beforehand.audit.results import Change
 from beforehand.contract.consistency import stage_conditions
@@ -43,6 +44,7 @@ def _restarts(study: AuditedStudy) -> Iterator[Detection]:
                 actual="an unknown number of rows discarded"
                 if done.event.lost
                 else f"{rows} discarded",
+                consequence=other_attempt(study, attempt) or "So the headline has no verdicts.",
                 when=done,
                 touches=(done.event.job,),
                 other=("the rows of the restart", reading) if reading else None,
@@ -76,6 +78,7 @@ def _further_attempts(study: AuditedStudy) -> Iterator[Detection]:
             registered="one attempt",
             actual=f"{attempt.name}{'' if attempt.complete else ' (unfinished)'}, after "
             f"{previous.name}{'' if previous.complete else ' (unfinished)'}",
+            consequence="" if reading else f"{beside.name} is unfinished, so it has no verdicts.",
             when=attempt.steps[0],
             touches=(attempt.name,),
             other=(f"the data of {beside.name}", reading) if reading else None,
@@ -95,12 +98,18 @@ def setting_changed(study: AuditedStudy) -> Iterator[Detection]:
         recorded.update(first_seen)
         if first_seen:
             when = next(iter(first_seen.values()))
-            yield _changed_settings(
-                f"{attempt.name} did not run as frozen", tuple(first_seen), when
+            consequence = other_attempt(study, attempt) or (
+                "The verdicts use the data as they were made. What the frozen settings would have "
+                "given is not known."
             )
+            what = f"{attempt.name} did not run as frozen"
+            yield _changed_settings(what, tuple(first_seen), consequence, when)
     if changes := tuple(change for change in _code_changes(study) if change not in recorded):
         yield _changed_settings(
-            "The code that is to make the data changed after freezing", changes, None
+            "The code that is to make the data changed after freezing",
+            changes,
+            "No recorded run has used the changed code, so no verdict depends on it yet.",
+            None,
         )
 
 
@@ -116,7 +125,7 @@ def _code_changes(study: AuditedStudy) -> Iterator[Change]:
 
 
 def _changed_settings(
-    what: str, changes: tuple[Change, ...], when: Dated[Event] | None
+    what: str, changes: tuple[Change, ...], consequence: str, when: Dated[Event] | None
 ) -> Detection:
     places = tuple(dict.fromkeys(change.place for change in changes))
     registered, actual = before_and_after(changes)
@@ -125,6 +134,7 @@ def _changed_settings(
         summary=f"{what}: {', '.join(places[:4])}{' and more' if places[4:] else ''}.",
         registered=registered,
         actual=actual,
+        consequence=consequence,
         when=when,
         touches=places,
     )
@@ -147,8 +157,8 @@ def stage_run_regardless(study: AuditedStudy) -> Iterator[Detection]:
                 when=next(held[t].batches[0][0] for t in stage.tables if t in held),
                 touches=stage.tables,
                 other=(
-                    "the stage counted",
-                    replace(reading, selection=Selection(every_stage=True)),
+                    f'the data of the stage "{name}"',
+                    replace(reading, selection=Selection(stage=name)),
                 ),
             )
 
@@ -165,6 +175,7 @@ def stage_not_run(study: AuditedStudy) -> Iterator[Detection]:
                 summary=f'"{stage.when}" holds, so the stage "{name}" is owed, but was not run.',
                 registered=f'run if "{stage.when}" holds',
                 actual="not run",
+                consequence=f"{verdicts_on(study, stage.tables, 'lack')} its data.",
                 touches=stage.tables,
             )
 

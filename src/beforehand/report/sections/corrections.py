@@ -7,7 +7,7 @@ from beforehand.report import wording
 from beforehand.report.document import Block, Bullets, Group, Heading, Paragraph, Table
 from beforehand.report.inline import Text, aside, badge, strong
 from beforehand.report.numbers import side_by_side_estimates, utc_time
-from beforehand.report.sections.deviations import SEEN, side_by_side
+from beforehand.report.sections.deviations import side_by_side
 from beforehand.result import Result
 
 _GATE_BADGES = {True: badge("Passed", "yes"), False: badge("Failed", "no")}
@@ -46,7 +46,7 @@ def _mends_table(result: Result) -> Table:
     rows: list[list[Text]] = [
         [
             (strong(f"{place}. {mend.kind.capitalize()}"), aside(wording.sentence(mend.summary))),
-            (utc_time(mend.time), aside(SEEN[mend.after_look])),
+            (utc_time(mend.time), aside(wording.SEEN[mend.after_look])),
             wording.sentence(mend.reason),
         ]
         for place, mend in enumerate(result.mends, 1)

@@ -4,64 +4,69 @@ from collections.abc import Iterator, Mapping
 
 from beforehand.audit.results import Deviation, OtherVerdict
 from beforehand.report import wording
-from beforehand.report.document import Block, Bullets, Group, Heading, Paragraph, Table
+from beforehand.report.document import Block, Bullets, Group, Paragraph, Table
 from beforehand.report.inline import Text, aside, badge, code, join, strong
 from beforehand.report.numbers import utc_time
 from beforehand.result import Result
 
-SEEN = {
-    True: "after results were seen",
-    False: "before results were seen",
-    None: "the record cannot say whether results had been seen",
-}
+_MOST_OPEN, _MOST_CARDS = 6, 20
+_FACTS = ("Registered", "What happened", "When", "Author's reason")
 
 
 def deviations_section(result: Result) -> Iterator[Block]:
     yield Paragraph(
         "The program finds these by comparing the frozen registration with the record and the "
-        "data. The author can give a reason for one, but cannot remove it.",
+        "data. The author can give a reason for one, but cannot remove it."
+        + " The headline is the result that this report gives. Another reading never replaces it."
+        * any(deviation.reading for deviation in result.deviations),
         "guide",
     )
     if not result.deviations:
         yield Paragraph((badge("None found", "yes"),))
-        return
-    yield deviations_table(result)
-    readings = {
-        f"With {deviation.reading} ({deviation.id})": deviation.verdicts
-        for deviation in result.deviations
-        if deviation.verdicts
-    }
-    if readings:
-        yield Heading("The verdicts that another reading would change")
-        yield side_by_side(result, readings, "the same")
-    touched = [
-        (strong(deviation.id), ": ", join(deviation.touches, "; "))
-        for deviation in result.deviations
-        if deviation.touches
-    ]
-    if touched:
-        yield Group("The rows, settings and files concerned", [Bullets(touched)])
+    for deviation in result.deviations:
+        mark = "" if deviation.explained else badge("Not explained", "caution")
+        title = join([strong(wording.deviation_title(deviation)), code(deviation.id), mark])
+        is_open = len(result.deviations) <= _MOST_CARDS or deviation.changes_a_verdict
+        yield Group(title, list(_card(deviation)), "card" if is_open else "fold", deviation.id)
+
+
+def _card(deviation: Deviation) -> Iterator[Block]:
+    yield Paragraph(deviation.summary)
+    facts = zip(_FACTS, _facts(deviation), strict=True)
+    yield Bullets([(strong(f"{heading}:"), " ", fact) for heading, fact in facts])
+    said = wording.effect_sentences(deviation)
+    lead = f"{wording.reading_lead(deviation)}:" if said else ""
+    yield Paragraph(join([strong("Effect on the verdicts."), deviation.consequence, lead]))
+    if said:
+        shown = max(_MOST_OPEN, sum(effect.change != "numbers" for effect in deviation.effects))
+        yield Bullets(said[:shown])
+        if rest := said[shown:]:
+            yield Group("The rest", [Bullets(rest)])
+    if len(deviation.touches) > 1:
+        yield Group("The rows, settings and files concerned", [Bullets(deviation.touches)])
 
 
 def deviations_table(result: Result) -> Table:
     """Tabulate what changed, when, why and with what effect, as journals ask."""
-    headings = ["Deviation", "Registered", "What happened", "When", "Author's reason", "Effect"]
-    rows = [_row(found) for found in result.deviations]
-    return Table("Deviations", headings, rows, "wordy", (21, 18, 18, 12, 14, 17))
+    rows: list[list[Text]] = [
+        [
+            (strong(wording.deviation_title(found)), " ", code(found.id), aside(found.summary)),
+            *_facts(found),
+            wording.deviation_effect(found),
+        ]
+        for found in result.deviations
+    ]
+    headings = ["Deviation", *_FACTS, "Effect"]
+    return Table("Deviations", headings, rows, "wordy", (19, 15, 15, 12, 13, 26))
 
 
-def _row(deviation: Deviation) -> list[Text]:
-    title = wording.words(deviation.kind).capitalize()
+def _facts(deviation: Deviation) -> list[Text]:
     return [
-        (strong(title), " ", code(deviation.id), aside(deviation.summary)),
         deviation.registered,
         deviation.actual,
-        (
-            utc_time(deviation.time) if deviation.time else "Time not on record",
-            aside(SEEN[deviation.results_seen]),
-        ),
-        join(map(wording.sentence, deviation.reasons)) or badge("Not explained", "caution"),
-        wording.deviation_effect(deviation) or "No other reading.",
+        f"{utc_time(deviation.time) if deviation.time else 'The time is not on record'}, "
+        f"{wording.SEEN[deviation.results_seen]}.",
+        join(map(wording.sentence, deviation.reasons)) or "None was given.",
     ]
 
 

@@ -74,10 +74,11 @@ def _card(name: str, analysis: Analysis, contract: Contract) -> Iterator[Block]:
     yield Paragraph(label)
     yield from (Paragraph((strong("Caveat:"), " ", text)) for text in wording.caveats(verdict))
     yield Paragraph(("Rule: ", code(verdict.rule)), "guide")
+    if verdict.skipped_stage:
+        yield Paragraph(wording.stage_not_run(verdict.skipped_stage))
+        return
     if verdict.reason:
         yield Paragraph(wording.sentence(verdict.reason))
-    if verdict.skipped_stage:
-        return
     rows = [_clause(clause, contract) for clause in verdict.clauses]
     headings = ["Clause", "Found", "Against the bound", "Outcome"]
     yield Table(f"Clauses of {name}", headings, rows, "wordy", (27, 35, 24, 14))

@@ -1,6 +1,13 @@
 """Put the parts of a result into words. Every page, export and summary takes them from here."""
 
-from beforehand.report.wording.deviations import deviation_effect, other_readings
+from beforehand.report.wording.deviations import (
+    SEEN,
+    deviation_effect,
+    deviation_title,
+    effect_sentences,
+    other_readings,
+    reading_lead,
+)
 from beforehand.report.wording.estimates import (
     Region,
     bounds_of,
@@ -12,7 +19,7 @@ from beforehand.report.wording.estimates import (
     regions,
     regions_of,
 )
-from beforehand.report.wording.gates import failed_gates, gate_failure, has_logic, merged_checks
+from beforehand.report.wording.gates import failed_gates, gate_finding, has_logic, merged_checks
 from beforehand.report.wording.history import (
     as_they_stood,
     corrected,
@@ -59,6 +66,7 @@ from beforehand.report.wording.verdicts import (
 
 __all__ = [
     "BY_FACTOR",
+    "SEEN",
     "STATUSES",
     "Labels",
     "Region",
@@ -75,14 +83,16 @@ __all__ = [
     "current_look",
     "deciding_clauses",
     "deviation_effect",
+    "deviation_title",
     "disagreement",
     "disclosures",
+    "effect_sentences",
     "estimate_names",
     "estimate_text",
     "failed_gates",
     "family_name",
     "gate_badge",
-    "gate_failure",
+    "gate_finding",
     "has_logic",
     "headline",
     "interval_cautions",
@@ -95,6 +105,7 @@ __all__ = [
     "no_verdicts",
     "other_readings",
     "point_and_interval",
+    "reading_lead",
     "region",
     "regions",
     "regions_of",

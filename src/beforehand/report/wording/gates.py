@@ -48,10 +48,11 @@ def merged_checks(gate: GateResult) -> list[GateCheck]:
     return list(merged.values())
 
 
-def gate_failure(gate: GateResult) -> Text:
-    """Explain why a gate failed."""
-    missed = [check for check in gate.checks if not check.held] or gate.checks
-    return join([*(_missed(check) for check in missed), gate.reason or ""], "; ")
+def gate_finding(gate: GateResult) -> Text:
+    """Give the values that a gate found or, if it failed, those that missed their bounds."""
+    missed = [check for check in gate.checks if not check.held] or merged_checks(gate)
+    checks = merged_checks(gate) if gate.passed else missed
+    return join([*(_missed(check) for check in checks), gate.reason or ""], "; ")
 
 
 def _missed(check: GateCheck) -> Text:

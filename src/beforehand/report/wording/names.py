@@ -21,6 +21,7 @@ from beforehand.text import plural
 
 Labels: TypeAlias = Mapping[str, str]
 _LONGEST_NAMES = 30
+_OPENING = re.compile(r"(the|an?|no|it|its|there|this|one|only|every|some|none|not|too) ")
 _MEMBER = re.compile(r"([^\[\]]+)\[([^\[\]]+)\]")
 
 
@@ -32,7 +33,7 @@ def words(name: str) -> str:
 def sentence(text: str) -> str:
     """Add a full stop, and a capital unless the text may start with a name from the contract."""
     text = text.strip()
-    if re.match(r"(the|an?|no|it|its|there|this|one|only|every|some|none|not|too) ", text):
+    if _OPENING.match(text):
         text = text[0].upper() + text[1:]
     return text if not text or text.endswith((".", "?", "!", "…")) else text + "."
 
@@ -42,6 +43,14 @@ def capitalised(text: Text) -> Text:
     first, *rest = [*pieces(text), ""]
     if isinstance(first, str) and re.match(r"[a-z]+\b", first):
         first = first[0].upper() + first[1:]
+    return first, *rest
+
+
+def uncapitalised(text: Text) -> Text:
+    """Make a sentence fit to follow a comma or a colon, unless it starts with a name."""
+    first, *rest = [*pieces(text), ""]
+    if isinstance(first, str) and _OPENING.match(first.lower()):
+        first = first[0].lower() + first[1:]
     return first, *rest
 
 

@@ -34,7 +34,7 @@ BY_FACTOR: dict[Status, str] = {
 
 
 def stage_not_run(stage: str) -> str:
-    return f"Its stage, {stage}, was not run."
+    return f"Its stage, {stage}, was not run or does not count."
 
 
 def status_badge(status: Status) -> Span:

@@ -44,7 +44,9 @@ _DECIDING: dict[Status, Truth] = {
 }
 
 
-def _finding(clause: ClauseResult, labels: Labels, key: str, detail: Text) -> Text:
+def finding(clause: ClauseResult, labels: Labels, key: str, detail: Text) -> Text:
+    """Say whether a clause holds, with its estimate and then any `detail`."""
+
     def named(name: str) -> Text:
         # A member of a family has a level for each column. A model's coefficient is left whole.
         shortened = is_member(name) and not clause.reads_model
@@ -100,13 +102,19 @@ def verdict_reason(
         reason = join([reason, ("The rule's posterior probability is ", probability, ".")])
     deciding = deciding_clauses(verdict)
     findings = [
-        _finding(clause, labels, key and f"{key}.{place}", details[place - 1] if details else "")
+        finding(clause, labels, key and f"{key}.{place}", details[place - 1] if details else "")
         for place, clause in enumerate(verdict.clauses, 1)
         if clause in deciding or (details and clause.truth != "blocked")
     ]
-    if not details and (more := len(findings) - _MOST_CLAUSES) > 0:
-        findings[_MOST_CLAUSES:] = [f"and {plural(more, 'more clause')}"]
-    return join([reason, (capitalised(join(findings, "; ")), ".") if findings else ""])
+    listed = join(findings, "; ") if details else first_findings(findings)
+    return join([reason, (capitalised(listed), ".") if findings else ""])
+
+
+def first_findings(findings: Sequence[Text]) -> Text:
+    more = len(findings) - _MOST_CLAUSES
+    return join(
+        [*findings[:_MOST_CLAUSES], f"and {plural(more, 'more clause')}" * (more > 0)], "; "
+    )
 
 
 def _blocked_by(verdict: VerdictResult) -> Text:

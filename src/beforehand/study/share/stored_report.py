@@ -36,6 +36,13 @@ _MODEL = {
     "coefficients": {"__all__": _ESTIMATE},
     "margins": {"__all__": {"means": {"__all__": {"at", "estimate", "low", "high", "observed"}}}},
 }
+_EFFECT = {
+    **dict.fromkeys(("reading", "baseline", "unchanged", "verdicts", "gates"), True),
+    "effects": {
+        "__all__": dict.fromkeys(("name", "change", "new_name"), True)
+        | dict.fromkeys(("baseline", "other"), _VERDICT)
+    },
+}
 _MODELS = (("models", "the model", _MODEL),)
 
 
@@ -125,5 +132,8 @@ def _hidden(stored: Result, found: Result, every_kind: bool) -> Iterator[str]:
             invented = not set(claimed.reasons) <= set(deviation.reasons)
             hidden = invented or claimed.explained > deviation.explained
             hidden |= every_kind and claimed.summary != deviation.summary
+            # A result that says nothing of a deviation's effect makes no claim about it.
+            if every_kind and (claimed.consequence or claimed.effects or claimed.unchanged):
+                hidden |= not agree(*(d.model_dump(include=_EFFECT) for d in (claimed, deviation)))
         if hidden:
             yield f"deviation {deviation.id}"
