@@ -3,14 +3,17 @@
 import shutil
 import subprocess
 from functools import partial
+from zipfile import ZipFile
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import sync_playwright
 
 from beforehand.report import render, render_index
+from beforehand.result import Listing
 from tests.report.conclusions import CAVEAT, agents, ladder, two_groups
-from tests.report.examples import MARKUP, full
+from tests.report.examples import MARKUP, frozen, full
+from tests.workspace import FIRST, SECOND, SLEEP, Workspace, sleep_rows
 
 CHROMIUM = next(
     filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None
@@ -31,10 +34,24 @@ def page(browser):
     page.close()
 
 
+@pytest.fixture(scope="module")
+def full_report(tmp_path_factory):
+    return render(full(), tmp_path_factory.mktemp("workspace") / "reports" / "practice")
+
+
 @pytest.fixture
-def report(page, tmp_path):
-    page.goto(render(full(), tmp_path).as_uri())
+def report(page, full_report):
+    page.goto(full_report.as_uri())
     return page
+
+
+def printed(page):
+    """The text of each sheet of paper."""
+    text = subprocess.check_output(["pdftotext", "-layout", "-", "-"], input=page.pdf())
+    return text.decode().split("\f")[:-1]
+
+
+needs_pdftotext = pytest.mark.skipif(not shutil.which("pdftotext"), reason="there is no pdftotext")
 
 
 def serious_faults(page):
@@ -62,14 +79,18 @@ def test_axe_finds_no_serious_fault_and_nothing_overflows(report, scheme, width)
     assert report.evaluate("document.documentElement.scrollWidth") == width
 
 
-def test_the_index_is_accessible_and_leads_to_the_report(page, tmp_path):
-    render(full(), tmp_path / "practice")
-    page.goto(render_index([full()], tmp_path).as_uri())
+def test_the_index_is_accessible_and_leads_to_the_report(page, full_report):
+    page.goto(render_index([full()], full_report.parents[1]).as_uri())
     assert serious_faults(page) == []
     page.get_by_role("link").click()
     assert page.title() == "Does practice help?"
-    page.get_by_role("link", name="Preregistered studies").click()
+    page.get_by_role("link", name="All studies").click()
     assert page.title() == "Preregistered studies"
+
+
+def test_a_report_that_is_sent_alone_has_no_link_to_an_index(page, full_report, tmp_path):
+    page.goto(shutil.copyfile(full_report, tmp_path / "report.html").as_uri())
+    assert page.locator("header a:visible").count() == 0
 
 
 def on_a_phone(page, result, folder):
@@ -151,18 +172,158 @@ def test_the_keyboard_reaches_a_verdict_and_filters_the_transcripts(report):
     for key in ["Enter", "Tab"]:
         report.keyboard.press(key)
     report.keyboard.type("probe=self OCEAN")
-    assert report.locator("div.listing tbody tr:visible").count() == 1
+    assert report.locator(".entries li:visible").count() == 1
     assert report.locator("output").inner_text() == "1 of 2 rows"
 
 
-@pytest.mark.skipif(not shutil.which("pdftotext"), reason="pdftotext is not on the PATH")
-def test_what_is_folded_away_is_printed_even_without_scripts(browser, tmp_path):
+@needs_pdftotext
+def test_what_is_folded_away_is_printed_even_without_scripts(browser, full_report):
     page = browser.new_page(java_script_enabled=False)
-    page.goto(render(full(), tmp_path).as_uri())
+    page.goto(full_report.as_uri())
     assert not page.get_by_text("interval.resamples").is_visible()
-    assert b"interval.resamples" in subprocess.check_output(
-        ["pdftotext", "-", "-"], input=page.pdf()
-    )
+    assert "interval.resamples" in "".join(printed(page))
+
+
+TOKENS = (1, 10, 100, 101, 10.5)
+
+
+@pytest.fixture(scope="module")
+def transcripts(tmp_path_factory):
+    """A report with 300 long transcripts, each beside a dozen other cells."""
+    rows = [
+        (
+            f"{n:03}",
+            ("ice cream", "ice")[n % 2],
+            str(TOKENS[n % 5]),
+            "no" if n % 3 else "yes",
+            *["a rather long setting"] * 8,
+            f"Reply {n} begins. " + "It goes on and on. " * 15 + "It ends.",
+        )
+        for n in range(300)
+    ]
+    headings = ("id", "the concept", "tokens", "success", *"abcdefgh", "text")
+    listings = {"data": Listing(column="text", headings=headings, rows=rows, total=300)}
+    return render(frozen(listings=listings), tmp_path_factory.mktemp("transcripts"))
+
+
+@pytest.fixture
+def browsing(page, transcripts):
+    page.goto(transcripts.as_uri())
+    page.get_by_text("Browse text").click()
+    return page
+
+
+def test_the_filter_matches_whole_values_however_they_are_spelt(browsing):
+    expected = {
+        "tokens=10": 60,
+        "tokens=10.0": 60,
+        "success=true": 100,
+        "Success = YES": 100,
+        "success == false tokens = 1": 40,
+        "the concept=ice": 150,
+        "the concept = ice cream success=yes": 50,
+        'the concept="ice cream" begins': 150,
+        'id=007 "it ends"': 1,
+        "id=7": 0,
+        '"reply 29 begins"': 1,
+        "tokens": 0,
+    }
+    found = {}
+    for typed in expected:
+        browsing.get_by_role("searchbox").fill(typed)
+        found[typed] = browsing.locator(".entries li:not([hidden])").count()
+    assert found == expected
+
+
+def test_the_filter_is_kept_on_back(browsing, full_report):
+    browsing.get_by_role("searchbox").fill("tokens=10")
+    browsing.get_by_role("link", name="Record", exact=True).click()
+    browsing.goto(full_report.as_uri())
+    browsing.go_back()
+    assert browsing.get_by_role("searchbox").input_value() == "tokens=10"
+    assert browsing.locator("output").inner_text() == "60 of 300 rows"
+
+
+def test_a_transcript_is_shown_whole_at_any_width(browsing):
+    for width in 1920, 360:
+        browsing.set_viewport_size({"width": width, "height": 900})
+        box = browsing.get_by_text("Reply 0 begins").bounding_box()
+        assert min(width - 40, 900) < box["width"] <= width - box["x"]
+        assert browsing.locator(".entries").evaluate("list => list.scrollWidth <= list.clientWidth")
+
+
+@needs_pdftotext
+def test_the_first_hundred_filtered_transcripts_are_printed_across_the_page(browsing):
+    browsing.get_by_role("searchbox").fill("success=no")
+    text = "".join(sheets := printed(browsing))
+    assert (text.count(" begins."), "Reply 0 " in text, "200 of 300" in text) == (100, False, True)
+    assert len(sheets) < 15
+
+
+@pytest.fixture(scope="module")
+def bent(tmp_path_factory):
+    """A real study with two patients too many, and three amendments after the results."""
+    study = Workspace(tmp_path_factory.mktemp("bent"), SLEEP)
+    study.cli("freeze")
+    study.add(sleep_rows([*FIRST, 0, 0], [*SECOND, -9, -8]))
+    study.result()
+    edits = {"  Better:": "  Helps:", "  Equivalent: gain within ±0.5\n": "", "Two sop": "Two Sop"}
+    for old, new in edits.items():
+        study.edit(old, new)
+        study.cli("amend", "--reason", "A reviewer asked.")
+    study.cli("bundle")
+    return study
+
+
+def cards(page, study):
+    page.goto((study.reports / "report.html").as_uri())
+    return page.locator("#deviations .card").all_inner_texts()
+
+
+def test_a_renamed_and_a_dropped_verdict_are_named_and_a_typo_gets_no_credit(page, bent):
+    renamed, dropped, typo, _ = cards(page, bent)
+    assert "Better would be renamed Helps and still be confirmed" in renamed
+    assert "Equivalent would be dropped" in dropped
+    assert "renamed" not in dropped
+    assert "only the wording" in typo
+    assert "would" not in typo
+    assert "drops or renames Better and Equivalent" in page.locator("#temper").inner_text()
+
+
+def test_another_reading_is_given_with_its_numbers_and_the_headlines(page, bent):
+    # R: t.test(c(gain, -9, -8), conf.level = 0.9) gives -0.1 [-2.22, 2.02].
+    numbers = "(−0.1, 90% CI −2.2 to 2.0; in the headline, 1.58, 90% CI 0.87 to 2.29)"
+    assert numbers in cards(page, bent)[-1]
+    assert numbers in page.locator(".predictions").inner_text()
+
+
+def test_a_sample_past_its_plan_is_counted_alike_everywhere(page, bent):
+    assert "has 12 patients, where 10 were planned" in cards(page, bent)[-1]
+    assert "the first 10 patients (12 collected)" in page.locator(".studied").inner_text()
+    assert "Of 24 rows read, 20 are analysed" in page.locator(".trust").inner_text()
+    assert "24 rows, 12 patients" in page.locator("#data figure").text_content()
+
+
+def test_a_report_from_a_bundle_has_no_link_to_an_index(page, bent, tmp_path):
+    with ZipFile(bent.root / "study.bundle.zip") as archive:
+        archive.extractall(tmp_path)
+    page.goto((tmp_path / "reports/study/report.html").as_uri())
+    assert page.locator("header a").count() == 0
+
+
+def test_a_short_sample_gets_no_tick_and_a_cut_ledger_no_early_date(page, draft):
+    draft.cli("freeze")
+    draft.add(sleep_rows(FIRST[:9], SECOND[:9]))
+    draft.cli("report")
+    assert "Both verdicts use the 9 patients" in cards(page, draft)[0]
+    assert "9 patients of 10 planned" in page.locator(".studied").inner_text()
+    assert "left out" not in page.locator(".first, .trust").last.inner_text()
+    without_the_look = draft.ledger.read_text().splitlines(True)[:-1]
+    draft.ledger.write_text("".join(without_the_look))
+    draft.cli("report")
+    broken, short = cards(page, draft)
+    assert "after results were seen" in broken
+    assert "cannot say whether results had been seen" in short
 
 
 def test_neither_markup_nor_an_override_runs_or_loads_anything(page, tmp_path):

@@ -11,7 +11,7 @@ from beforehand.report.inline import plain
 from beforehand.report.overview import overview
 from tests.analysis.studies import normal, registered
 from tests.report.conclusions import CAVEAT, agents, ladder, result_of, two_groups, withdrawing
-from tests.report.examples import frozen
+from tests.report.examples import frozen, gate
 from tests.tables.registered import plan_of
 
 
@@ -71,16 +71,41 @@ def test_only_a_status_that_rests_on_an_absence_is_said_to_lack_a_control(rule, 
 @pytest.mark.parametrize(
     ("require", "found"),
     [
-        ("x > 0 and mean(2 * y) > 3", "mean(2 * y) is 2.00."),
-        ("x < 0 or mean(2 * y) > 3", "x is 1.00, while mean(2 * y) is 2.00."),
-        ("not x > 0", "x is 1.00."),
+        ("x > 0 and mean(y) > 3", "sane: the mean y is 1.00 (it needs to be above 3)."),
+        (
+            "x < 0 or mean(2 * y) > 3",
+            "sane needs either the score to be below 0 (it is 1.00) or mean(2 * y) to be above 3 "
+            "(it is 2.00).",
+        ),
+        ("not x > 0", "sane needs not x > 0, and the score is 1.00."),
+        ("mean(y) - x != 0", "sane is 0 (it needs to be different from 0)."),
     ],
 )
-def test_a_failed_gate_of_several_checks_gives_its_rule_and_their_values(require, found):
+def test_a_failed_gate_says_in_words_what_it_found_and_what_it_needs(require, found):
     rows = {"y": normal(30, 1, 0.2)}
-    more = f"estimands: {{x: mean(y)}}\nverdicts: {{V: x > 0}}\ngates:\n  sane: {require}"
-    (alert,) = alerts(result_of(registered(rows, more), "", data=rows))
-    assert alert.startswith(f"The gate failed: sane needs {require}, and {found}")
+    more = "estimands: {x: mean(y)}\nverdicts: {V: x > 0}\nlabels: {x: the score}\ngates:\n"
+    (alert,) = alerts(result_of(registered(rows, f"{more}  sane: {require}"), "", data=rows))
+    assert alert.startswith(f"The gate failed: {found}")
+
+
+def test_gates_of_one_kind_are_counted_in_one_place():
+    checks = {f"check {n}": gate(f"check {n}", n, 1) for n in range(3)}
+    result = agents().model_copy(update={"gates": agents().gates | checks})
+    assert alerts(result)[0].startswith("1 of 3 gates failed:")
+    notes = [note.title for note in overview(result).assurances if note.section == "gates"]
+    assert notes == ["6 positive controls passed"]
+
+
+def test_the_caveat_of_a_verdict_that_was_not_judged_stays_out_of_the_conclusion():
+    result = agents(dead=("self", "book"))
+    assert not any(each.caveats for each in overview(result).conclusion.statements)
+    assert " ".join(summary(result).split()).count(CAVEAT) == 1
+
+
+def test_the_terminal_opens_with_the_confirmed_claim():
+    claim, status = summary(agents()).split("\n\n")[1].splitlines()[:2]
+    assert claim == "Learning a fact does not reach the model's stated confidence."
+    assert status == "  No reach: confirmed."
 
 
 def test_with_none_confirmed_no_claim_is_asserted():

@@ -7,7 +7,7 @@ from tests.report.examples import MARKUP, frozen, full
 
 def test_the_summary_gives_verdicts_failed_gates_and_deviations():
     text = " ".join(summary(full()).split())
-    assert "refuted Huge: gain is not above 2" in text
+    assert "refuted Huge: The gain from practice is not above 2" in text
     assert "room is 0.49996 for other (it needs to be at least 0.5)" in text
     assert "D1 amended_after_data (explained)" in text
     assert "room[self]" not in text

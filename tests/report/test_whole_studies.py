@@ -86,17 +86,17 @@ def survey(tmp_path_factory):
 
 def test_the_flow_accounts_for_every_row_in_the_page_and_the_manuscript(survey):
     study, result = survey
-    assert 'Excluded as "slow people" 2 rows, 1 unit' in page(study)
+    assert 'Excluded as "slow people" 2 rows, 1 person' in page(study)
     assert "Of 34 rows read, 24 are analysed." in page(study)
     for text in (
         page(study, "report.md"),
         visible_text(".md", manuscript.files(result)["results.md"]),
     ):
         assert (
-            "Read 34 rows, 16 units Not selected as observations 2 rows 32 rows, 16 units "
-            "Beyond the planned sample 4 rows, 2 units 28 rows, 14 units "
-            'Excluded as "slow people" 2 rows, 1 unit 26 rows, 13 units '
-            "Incomplete units 2 rows, 1 unit 24 rows, 12 units Analysed 24 rows, 12 units"
+            "Read 34 rows, 16 people Not selected as observations 2 rows 32 rows, 16 people "
+            "Beyond the planned sample 4 rows, 2 people 28 rows, 14 people "
+            'Excluded as "slow people" 2 rows, 1 person 26 rows, 13 people '
+            "Incomplete units 2 rows, 1 person 24 rows, 12 people Analysed 24 rows, 12 people"
         ) in text
 
 
@@ -111,7 +111,7 @@ def test_the_page_and_both_forms_state_every_rule_for_the_rows(survey):
             "rt lies outside 0 to 5000",
             "Stored but not analysed: note",
             "within strata of site × sex",
-            "12 units that survive the exclusions",
+            "12 people that survive the exclusions",
             "over the rows that the earlier ones left",
         ]:
             assert said in text
@@ -121,15 +121,6 @@ def test_a_real_page_agrees_with_its_stored_result(survey):
     study, result = survey
     stored = type(result).model_validate_json((study.reports / "result.json").read_bytes())
     assert check_pages(stored, study.reports) == ((), ())
-
-
-@pytest.mark.parametrize(
-    ("people", "said"),
-    [(9, "The sample is 1 patient short."), (10, "Every row that was read is analysed.")],
-)
-def test_the_first_screen_says_whether_the_sample_is_whole(tmp_path, people, said):
-    rows = "".join(sleep_rows().splitlines(True)[: 1 + 2 * people])
-    assert said in page(reported(tmp_path, SLEEP, rows)[0])
 
 
 def test_a_study_that_stopped_shows_its_looks_and_its_overrun(tmp_path):

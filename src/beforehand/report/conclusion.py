@@ -14,6 +14,7 @@ from beforehand.text import plural
 
 _WITHDRAWN = badge("Withdrawn", "blocked")
 _ORDER = ("Confirmed", "Withdrawn", "Refuted", "Inconclusive", "Not interpretable", "Not tested")
+_JUDGED = ("Confirmed", "Refuted", "Inconclusive")
 # Beyond these numbers, verdicts are listed by name and status, without their claims.
 _MOST_CONFIRMED, _MOST_WITHDRAWN, _MOST_OTHERS = 6, 2, 4
 
@@ -151,7 +152,7 @@ class _LeadingVerdicts:
         sets = (names for names in self._result.contract.exclusive if winners.intersection(names))
         rivals = {name for names in sets for name in names}
         others = [g for g in groups if min(map(self._rank, g)) > 1 and not rivals.issuperset(g)]
-        if not confirmed and len(self._blocked) > 1:  # the lead says all that there is to say
+        if len(self._blocked) > 1:  # nothing can be said of their claims
             others = [group for group in others if not self._blocked.issuperset(group)]
         others *= len(others) <= _MOST_OTHERS
         return confirmed[:_MOST_CONFIRMED] + taken * (len(taken) <= _MOST_WITHDRAWN) + others
@@ -165,7 +166,7 @@ class _LeadingVerdicts:
         claim: Text = wording.sentence(wording.claim_of(names[0], first, contract.labels) or "")
         if claim and self._rank(min(names, key=self._rank)):  # quoted, so that it is not asserted
             claim = f"“{claim}”"
-        judged = self._statuses[names[0]].text in ("Confirmed", "Refuted", "Inconclusive")
+        judged = self._statuses[names[0]].text in _JUDGED
         if not claim and judged and len(names) == len(first.clauses) == 1:
             claim = wording.verdict_reason(first, contract.labels, contract.decide)
         family = wording.family_name(names[0], first)
@@ -182,9 +183,13 @@ class _LeadingVerdicts:
         return self._with_grounds(statement, names)
 
     def _with_grounds(self, statement: Statement, names: Sequence[str]) -> Statement:
-        """Add the caveats and the controls that no earlier statement gave."""
+        """Add the caveats and the controls that no earlier statement gave.
+
+        A verdict that was not judged claims nothing to qualify, so its caveats stay in the list.
+        """
         holders: dict[str, list[str]] = defaultdict(list)
         gates: dict[str, GateResult] = {}
+        names = [name for name in names if self._statuses[name].text in _JUDGED]
         for name in names:
             for caveat in wording.caveats(self._verdicts[name]):
                 holders[caveat].append(name)

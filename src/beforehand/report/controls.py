@@ -9,10 +9,10 @@ from beforehand.report import wording
 from beforehand.report.inline import Text, code, join
 from beforehand.report.numbers import number
 
-_MOST_PASSED, _MOST_FAILED = 3, 6  # more members than this are given as a range
+_MOST_VALUES, _MOST_NAMES = 3, 4  # more members than this get a range, and then only a count
 
 
-def rests_on_absence(verdict: VerdictResult) -> bool:
+def concludes_absence(verdict: VerdictResult) -> bool:
     """Whether it was confirmed or refuted only by showing an effect to be absent or small."""
     absent = [clause.rests_on_absence for clause in wording.deciding_clauses(verdict)]
     if verdict.status == "refuted":  # one clause that a seen effect makes false is enough
@@ -22,7 +22,7 @@ def rests_on_absence(verdict: VerdictResult) -> bool:
 
 def lacks_control(verdict: VerdictResult) -> bool:
     """Whether it rests on an absence in a measure that no positive control guards."""
-    return rests_on_absence(verdict) and any(
+    return concludes_absence(verdict) and any(
         clause.rests_on_absence and (clause.partly_controlled or not clause.controls)
         for clause in wording.deciding_clauses(verdict)
     )
@@ -36,7 +36,7 @@ def failed_controls(verdict: VerdictResult, analysis: Analysis) -> list[GateResu
 
 def supporting_controls(verdict: VerdictResult, analysis: Analysis) -> dict[str, GateResult]:
     """Find the controls that passed, and that guard an absence on which a verdict rests."""
-    clauses = wording.deciding_clauses(verdict) if rests_on_absence(verdict) else ()
+    clauses = wording.deciding_clauses(verdict) if concludes_absence(verdict) else ()
     names = (name for clause in clauses if clause.rests_on_absence for name in clause.controls)
     return {n: gate for n in names if (gate := analysis.gates.get(n)) and gate.passed}
 
@@ -77,53 +77,65 @@ def values(gates: Iterable[GateResult], labels: wording.Labels | None = None) ->
     families, parts = by_family(gates), list[Text]()
     for family, members in families.items():
         label = labels.get(family, "") if labels and len(families) <= 2 else ""
-        parts += _family((code(family), f" (“{label.rstrip('.')}”)" * bool(label)), members)
+        parts += _family(
+            (code(family), f" (“{label.rstrip('.')}”)" * bool(label)), members, labels or {}
+        )
     return join(parts, "; ")
 
 
-def _family(name: Text, members: Sequence[GateResult]) -> Iterator[Text]:
+def _family(name: Text, members: Sequence[GateResult], labels: wording.Labels) -> Iterator[Text]:
     if unknown := [gate for gate in members if gate.reason]:
         levels = wording.short_list([_member(gate) for gate in unknown])
         yield name, " cannot be computed", (" for ", levels) if levels else ""
     known = [gate for gate in members if not gate.reason]
     if not (columns := list(zip(*map(wording.merged_checks, known), strict=False))):
         return
-    first = columns[0][0]
-    if len(columns) == 1 and not wording.has_logic(known[0]) and first.above != first.below:
-        found = _found(list(zip(columns[0], known, strict=True)))
-        yield name, " is ", found, f" (it needs to be {wording.region(first)})"
-        return
+    first, logic = known[0], wording.connectives(known[0])
     # A gate that failed is explained by the checks that it missed, if it simply needs them all.
-    every = known[0].passed or wording.has_logic(known[0])
+    every = first.passed or wording.has_logic(first)
     shown = (
-        [
-            (check, gate)
-            for check, gate in zip(checks, known, strict=True)
-            if every or not check.held
-        ]
+        [(c, gate) for c, gate in zip(checks, known, strict=True) if every or not c.held]
         for checks in columns
     )
-    parts = [(code(_subject([c for c, _ in own])), " is ", _found(own)) for own in shown if own]
-    yield name, " needs ", code(known[0].require), ", and ", join(parts, ", while ")
+    found = [
+        (_subject([check for check, _ in own], labels), _found(own), wording.region(own[0][0]))
+        for own in shown
+        if own
+    ]
+    if logic == {"or"}:
+        needs = ((what, f" to be {need} (it is ", value, ")") for what, value, need in found)
+        yield name, " needs either ", join(needs, " or ")
+    elif wording.has_logic(first):
+        parts = ((what, " is ", value) for what, value, _ in found)
+        yield name, " needs ", code(first.require), ", and ", join(parts, ", while ")
+    else:
+        named = len(columns) > 1
+        said = (
+            (what if named else "", " is ", value, f" (it needs to be {need})")
+            for what, value, need in found
+        )
+        yield name, ": " * named, join(said, ", and ")
 
 
-def _subject(checks: Sequence[GateCheck]) -> str:
+def _subject(checks: Sequence[GateCheck], labels: wording.Labels) -> Text:
     """A lone estimand is named in full, which differs from member to member."""
     subject = checks[0].subject
-    return subject if all(c.subject == subject for c in checks) else subject.partition("[")[0]
+    if any(check.subject != subject for check in checks):
+        subject = wording.without_levels(subject)
+    return wording.quantity_name(subject, labels)
 
 
 def _found(pairs: Sequence[tuple[GateCheck, GateResult]]) -> Text:
     first, gate = pairs[0]
     bounds = (first.above, first.below)
     low, high = (number(end(c.value or 0 for c, _ in pairs), bounds) for end in (min, max))
-    if len(pairs) <= (2 if low == high else _MOST_PASSED if gate.passed else _MOST_FAILED):
+    if len(pairs) <= (2 if low == high else _MOST_VALUES):
         each = [join([number(c.value, bounds), _member(own)], " for ") for c, own in pairs]
-        return wording.short_list(each, _MOST_FAILED)
-    if low == high and not gate.passed:
-        return low, " for ", wording.short_list([_member(own) for _, own in pairs], _MOST_FAILED)
+        return wording.short_list(each)
     extent = low if low == high else f"from {low} to {high}"
-    return f"{extent} over {counted_members(len(pairs), gate.levels)}"
+    if gate.passed or len(pairs) > _MOST_NAMES:
+        return f"{extent} over {counted_members(len(pairs), gate.levels)}"
+    return extent, " for ", wording.short_list([_member(own) for _, own in pairs])
 
 
 def _member(gate: GateResult) -> str:

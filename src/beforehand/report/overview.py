@@ -61,7 +61,7 @@ def overview(result: Result) -> Overview:
         studied=studied(result),
         alerts=tuple(trust.alerts(result)),
         headline=wording.headline(result),
-        predictions=predictions(result, labelled=len(result.verdicts) <= _ROOM_FOR_LABELS),
+        predictions=predictions(result),
         statuses={
             wording.status_badge(status).text: by_factor.get(status, meaning)
             for status, (_, meaning) in wording.STATUSES.items()
@@ -72,9 +72,9 @@ def overview(result: Result) -> Overview:
     )
 
 
-def predictions(result: Result, *, labelled: bool) -> tuple[Prediction, ...]:
+def predictions(result: Result) -> tuple[Prediction, ...]:
     """List the verdicts, each without what the conclusion or the alerts have said of it."""
-    found = _judged(result, labelled) if result.verdicts else _registered(result)
+    found = _judged(result) if result.verdicts else _registered(result)
     return tuple(sorted(found, key=lambda prediction: not prediction.primary))
 
 
@@ -92,7 +92,8 @@ def _registered(result: Result) -> Iterator[Prediction]:
         yield Prediction(key, label, rule, None, caveats=caveats, primary=primary)
 
 
-def _judged(result: Result, labelled: bool) -> Iterator[Prediction]:
+def _judged(result: Result) -> Iterator[Prediction]:
+    labelled = len(result.verdicts) <= _ROOM_FOR_LABELS
     contract, leading, taken_back = result.contract, leading_verdicts(result), withdrawn(result)
     said = {caution for v in leading.values() for caution in wording.interval_cautions(v)}
     given: set[tuple[object, ...]] = set()

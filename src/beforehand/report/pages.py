@@ -17,11 +17,11 @@ from beforehand.digests import digest_file, digest_json
 from beforehand.errors import Refusal, suggest
 from beforehand.report.claims import contradictions, visible_text
 from beforehand.report.drawing import COLOURS
-from beforehand.report.formats.html import prose_html, row_html, to_html
+from beforehand.report.formats.html import entry_html, prose_html, row_html, to_html
 from beforehand.report.formats.markdown import blocks_to_markdown, to_markdown
 from beforehand.report.inline import SIGNS, plain
 from beforehand.report.overview import overview
-from beforehand.report.saving import MARK, PAGES, save_index, save_report
+from beforehand.report.saving import MARK, PAGES, save_index, save_report, without_index_link
 from beforehand.report.sections import sections
 from beforehand.report.wording import sentence, short_list, verdict_badge
 from beforehand.result import Result
@@ -77,7 +77,7 @@ def check_pages(recorded: Result, folder: Path) -> PageCheck:
     for name in (name for name in PAGES if (folder / name).is_file()):
         page = (folder / name).read_text("utf-8", "replace")
         true_page = _built_in().fill(name, **values) + _mark(name)
-        if page.split() == true_page.split():
+        if page.split() in (true_page.split(), without_index_link(true_page).split()):
             continue
         text, this_release = visible_text(name, page), _mark(name).strip() in page
         wrong = contradictions(
@@ -183,6 +183,7 @@ class Templates:
         self._environment.filters.update(
             html=to_html,
             html_row=row_html,
+            html_entry=entry_html,
             markdown=to_markdown,
             markdown_blocks=blocks_to_markdown,
             prose=lambda markdown: Markup(prose_html(markdown)),

@@ -39,6 +39,13 @@ _FIRST_EXPORTS = {
 _FIRST_FIGURES = "(?s)(?=.*Matplotlib)(?!.*(dc:date|CreationDate))"
 
 
+def without_index_link(page: str) -> str:
+    """Give a report's page as a bundle holds it, with no index beside it to link to."""
+    return re.sub(
+        r'<span id="index" [^<>]*> · <a href="\.\./index\.html">All studies</a></span>', "", page
+    )
+
+
 def save_report(folder: Path, files: Mapping[str, str], templated: Collection[str]) -> None:
     """Write a report's files. `templated` names the pages that the user's templates make."""
     ours = _report_files(folder)

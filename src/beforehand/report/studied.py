@@ -24,7 +24,7 @@ def studied(result: Result) -> str:
     return "; ".join(filter(None, parts))
 
 
-def planned_units(result: Result, table: str) -> int | None:
+def _planned_units(result: Result, table: str) -> int | None:
     """A table's planned size. One with planned looks may rightly stop short of its last."""
     contract = result.contract
     return None if table in contract.looked_tables else contract.planned_units(table)
@@ -34,17 +34,27 @@ def _sample(result: Result) -> str:
     contract, as_planned = result.contract, bool(result.flows)
     sizes: dict[tuple[str, int], str] = {}
     for name in result.flows or contract.tables:
-        spec, planned = contract.tables[name], planned_units(result, name)
+        spec, planned = contract.tables[name], _planned_units(result, name)
         units = result.flows[name].units if result.flows else contract.planned_units(name)
         if units is not None:
+            flow, notes = result.flows.get(name), [name] * bool(sizes)
             size = counted(units, spec.unit or "row")
+            if flow and planned:
+                later = flow.dropped("overrun")[1]
+                if planned != units and (gone := flow.units_read - later - units):
+                    notes.append(f"{gone:,} left out")
+                if later:
+                    size, as_planned = "the first " * (planned == units) + size, False
+                    notes.append(f"{flow.units_read:,} collected")
             size += f" of {planned:,} planned" if planned and planned != units else ""
             crossed = spec.columns.get(spec.crossed or "")
             fits = (model for model in result.models.values() if model.table == name)
             held = (e.groups for fit in fits for e in fit.random_effects if e.group == spec.crossed)
             if spec.crossed and crossed and (levels := len(crossed.levels) or max(held, default=0)):
                 size += f" × {counted(levels, spec.crossed)}"
-            sizes.setdefault((spec.unit or name, units), size + f" ({name})" * bool(sizes))
+            sizes.setdefault(
+                (spec.unit or name, units), size + f" ({'; '.join(notes)})" * bool(notes)
+            )
         as_planned &= planned == units
     return plain(wording.short_list(list(sizes.values()), 2)) + ", as planned" * as_planned
 

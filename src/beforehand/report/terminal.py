@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence, Sized
+from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -34,13 +34,15 @@ _MOST_MODELS = 3
 
 def summary(result: Result) -> str:
     """Give the first screen as text: the conclusion, its estimates, and what should temper it."""
-    listed = predictions(result, labelled=False) if result.verdicts else ()
+    listed = predictions(result) if result.verdicts else ()
+    found = conclusion(result)
+    said = {caveat for statement in found.statements for caveat in statement.caveats}
     secondary = [each for each in listed if not each.primary and listed[0].primary]
-    parts = [_wrapped(result.contract.title), list(_conclusion(conclusion(result), listed))]
+    parts = [_wrapped(result.contract.title), list(_conclusion(found, listed))]
     if listed:
         heading = "Primary verdicts:" if secondary else wording.status_counts(result)
         leading = listed[: len(listed) - len(secondary)]
-        parts.append([*_wrapped(heading), *_predictions(leading, caveats=False)])
+        parts.append([*_wrapped(heading), *_predictions(leading, said)])
     else:
         parts.append(list(_estimates(result)))
     parts.append(_wrapped(f"Studied: {studied(result)}.") if result.flows else [])
@@ -53,7 +55,7 @@ def summary(result: Result) -> str:
     parts.append([line for text in disclosed for line in _wrapped(text)])
     parts += map(_software_correction, result.software_corrections)
     if secondary:
-        parts.append(["Secondary verdicts:", *_predictions(secondary, caveats=True)])
+        parts.append(["Secondary verdicts:", *_predictions(secondary)])
     parts += _models(result, result.contract) if result.flows else ()
     if (added := result.exploratory) and added.verdicts:
         parts.append(
@@ -132,21 +134,26 @@ def _conclusion(found: Conclusion, listed: Sequence[Prediction]) -> Iterator[str
             join([join([each.status.text.lower(), each.scope]), each.qualifier], ", ")
             for each in statement.outcomes
         )
-        yield from _wrapped((statement.name, ": ", first, "."))
-        yield from _wrapped("" if plain(statement.claim) in below else statement.claim, "  ")
+        claim = "" if plain(statement.claim) in below else statement.claim
+        lines: list[Text] = [(statement.name, ": ", first, "."), claim]
+        if claim and statement.confirmed:  # the conclusion itself comes before its name
+            lines.reverse()
+        yield from (*_wrapped(lines[0]), *_wrapped(lines[1], "  "))
         for other in others:
             yield from _wrapped((wording.capitalised(other), "."), "  ")
         for text in (*(f"Caveat: {caveat}" for caveat in statement.caveats), statement.evidence):
             yield from _wrapped(text, "  ")
 
 
-def _predictions(listed: Sequence[Prediction], *, caveats: bool) -> Iterator[str]:
+def _predictions(listed: Sequence[Prediction], said: Collection[str] = ()) -> Iterator[str]:
+    """List verdicts, without the caveats that the conclusion has `said`."""
     statuses = [plain(each.status or "").lower() for each in listed]
     width = max(map(len, statuses), default=0) + 4
     for status, each in zip(statuses, listed, strict=True):
         yield from _wrapped((each.name, ": ", each.outcome), f"  {status}".ljust(width))
-        for caveat in each.caveats if caveats else ():
-            yield from _wrapped(f"Caveat: {caveat}", " " * width)
+        for caveat in each.caveats:
+            if not any(text.endswith(caveat) for text in said):
+                yield from _wrapped(f"Caveat: {caveat}", " " * width)
         for caution in each.cautions:
             yield from _wrapped(caution, " " * width + "! ")
 
@@ -164,7 +171,7 @@ def _exploratory(analysis: Analysis, decide: str) -> Iterator[str]:
         )
         for name, verdict in analysis.verdicts.items()
     ]
-    return _predictions(listed, caveats=True)
+    return _predictions(listed)
 
 
 def _estimates(analysis: Analysis) -> Iterator[str]:
@@ -216,10 +223,7 @@ def _alerts(result: Result) -> Iterator[str]:
     for alert in trust.alerts(result):
         if alert.section not in _GIVEN_IN_FULL:
             yield from _wrapped(f"{alert.title} {alert.text}", "! ")
-    if not wording.failed_gates(result) and (
-        passed := sum(g.passed for g in result.gates.values())
-    ):
-        yield f"{plural(passed, 'gate')} passed; none failed."
+    yield from (f"{note.title}." for note in trust.passed_gates(result))
 
 
 def _deviations(result: Result) -> Iterator[str]:

@@ -7,16 +7,24 @@ from dataclasses import dataclass
 
 from beforehand.analysis.results import Analysis, PosteriorResult
 from beforehand.audit.results import MendSummary
-from beforehand.nouns import counted
 from beforehand.report import controls, model_wording, wording
 from beforehand.report.conclusion import leading_verdicts
-from beforehand.report.inline import Tone, plain
+from beforehand.report.inline import Tone, join, plain
 from beforehand.report.numbers import level, utc_time
-from beforehand.report.studied import planned_units
 from beforehand.result import Result
 from beforehand.text import plural
 
-_MOST_LISTED = 4
+_MOST_LISTED, _ROOM_FOR_EVERY_GATE = 4, 2
+# By whether a gate is a positive control.
+_GATE_NOUNS = {True: "positive control", False: "gate"}
+_PURPOSES = {
+    True: "A positive control shows that a measure can move.",
+    False: "A gate is a registered check that the study worked.",
+}
+_IF_FAILED = {
+    True: "Where one fails, an effect that was seen stands, but finding none means nothing.",
+    False: "What a failed gate guards is not interpreted.",
+}
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,8 @@ def alerts(result: Result) -> Iterator[TrustNote]:
         yield TrustNote("caution", "Mended after results were seen.", stood, "corrections")
     if (looks := result.looks) and looks.units and not looks.finished:
         yield TrustNote("open", "An interim result.", looks.advice, "looks")
-    yield from _shortfall(result)
+    if warnings := dict.fromkeys(flow.warning for flow in result.flows.values() if flow.warning):
+        yield TrustNote("caution", "Much was left out.", " ".join(warnings), "data")
     yield from (note for note in _software_corrections(result) if note.tone == "caution")
     yield from _other_analyses(result)
     yield from _interval_cautions(result)
@@ -56,9 +65,8 @@ def assurances(result: Result) -> Iterator[TrustNote]:
     if not result.deviations:
         text = "The audit found no difference between the plan and the record."
         yield TrustNote("yes", "No deviations", text, "deviations")
-    yield from _passed_gates(result)
-    if result.flows:
-        yield _rows(result)
+    yield from passed_gates(result)
+    yield from _rows(result)
     if looks := result.looks:
         title = plain(wording.capitalised(wording.current_look(looks)))
         nominal = f" Its intervals are at {level(looks.level)}." if looks.level else ""
@@ -101,15 +109,18 @@ def _timing(result: Result) -> TrustNote:
 
 def _deviations(result: Result) -> TrustNote:
     unexplained = sum(not deviation.explained for deviation in result.deviations)
-    moved = {name for deviation in result.deviations for name in deviation.verdicts}
+    moved = {name: 0 for deviation in result.deviations for name in deviation.verdicts}
+    gone = {name: 0 for deviation in result.deviations for name in deviation.absent_verdicts}
     text = "Not explained by the author." if unexplained else "Explained by the author."
     if 0 < unexplained < len(result.deviations):
         text = f"The author has not explained {unexplained} of them."
     if moved:
-        text += f" Another reading would change {plural(len(moved), 'verdict')}."
+        text += f" Another reading would change {plain(wording.member_names([*moved]))}."
+    if gone:
+        text += f" A later text drops or renames {plain(wording.member_names([*gone]))}."
     altered = {"ledger_broken", "data_changed"} & {found.kind for found in result.deviations}
     title = f"{plural(len(result.deviations), 'deviation')} from the registration"
-    kinds = ", ".join(dict.fromkeys(wording.words(found.kind) for found in result.deviations))
+    kinds = "; ".join(dict.fromkeys(wording.deviation_title(d).lower() for d in result.deviations))
     return TrustNote("no" if altered else "caution", title, f"({kinds}). {text}", "deviations")
 
 
@@ -125,38 +136,44 @@ def withdrawals(result: Result) -> Iterator[TrustNote]:
             )
     for reason, names in reasons.items():
         title = f"The author withdrew {plain(wording.member_names(names))}."
-        yield TrustNote("caution", title, f"The reason: {wording.sentence(reason)}", "corrections")
+        text = f"The reason: {wording.sentence(reason)}"
+        if len(reasons) == 1 and len(names) > 2 and leading_verdicts(result).keys() >= set(names):
+            title, text = (
+                "Why they were withdrawn:",
+                wording.sentence(reason),
+            )  # they are named above
+        yield TrustNote("caution", title, text, "corrections")
 
 
 def _failed_gates(result: Result) -> Iterator[TrustNote]:
-    for control, noun, consequence in (
-        (True, "positive control", "Where one fails, a seen effect stands, and no null does."),
-        (False, "gate", "What a failed gate guards is not interpreted."),
-    ):
+    """Give the failed gates' values. Of many, those that guard no leading verdict are named."""
+    verdicts = leading_verdicts(result).values()
+    bearing = {name for verdict in verdicts for name in (*verdict.blocked_by, *verdict.controls)}
+    failed = wording.failed_gates(result)
+    families = list(controls.by_family(failed.values()))
+    if len(families) > _ROOM_FOR_EVERY_GATE and bearing & failed.keys():
+        families = [gate.family for name, gate in failed.items() if name in bearing]
+    in_full = list(dict.fromkeys(families))[:_MOST_LISTED]
+    for control, noun in _GATE_NOUNS.items():
         tested = [g for g in result.gates.values() if g.control == control and not g.skipped_stage]
-        if failed := [gate for gate in tested if not gate.passed]:
-            amount = (
-                f"{len(failed):,} of {plural(len(tested), noun)}" if tested[1:] else f"The {noun}"
-            )
-            families = list(controls.by_family(failed).values())
-            listed = (gate for own in families[:_MOST_LISTED] for gate in own)
-            found = controls.values(listed, result.contract.labels)
-            more = "; and others" * (len(families) > _MOST_LISTED)
-            yield TrustNote(
-                "no", f"{amount} failed:", f"{plain(found)}{more}. {consequence}", "gates"
-            )
+        if not (own := [gate for gate in tested if not gate.passed]):
+            continue
+        amount = f"{len(own):,} of {plural(len(tested), noun)}" if tested[1:] else f"The {noun}"
+        found = controls.values((g for g in own if g.family in in_full), result.contract.labels)
+        others = wording.short_list([f for f in controls.by_family(own) if f not in in_full])
+        listed = plain(join([found, others], "; and also "))
+        yield TrustNote("no", f"{amount} failed:", f"{listed}. {_IF_FAILED[control]}", "gates")
 
 
-def _passed_gates(analysis: Analysis) -> Iterator[TrustNote]:
-    if passed := [gate for gate in analysis.gates.values() if gate.passed]:
-        text = "Gates are registered checks that the study worked."
-        if amount := sum(gate.control for gate in passed):
-            text += f" These include {plural(amount, 'positive control')}."
-        if wording.failed_gates(analysis):
-            yield TrustNote("plain", f"{plural(len(passed), 'other gate')} passed", text, "gates")
-        else:
-            title = f"{plural(len(passed), 'gate')} passed, none failed"
-            yield TrustNote("yes", title, text, "gates")
+def passed_gates(analysis: Analysis) -> Iterator[TrustNote]:
+    """Count the gates, and the positive controls, if none failed. An alert counts the rest."""
+    failed = {gate.control for gate in wording.failed_gates(analysis).values()}
+    passed = Counter(gate.control for gate in analysis.gates.values() if gate.passed)
+    if kinds := [control for control in (False, True) if passed[control] and control not in failed]:
+        amounts = " and ".join(plural(passed[kind], _GATE_NOUNS[kind]) for kind in kinds)
+        text = " ".join(_PURPOSES[kind] for kind in kinds)
+        title = f"{amounts} passed" + ", none failed" * (not failed)
+        yield TrustNote("plain" if failed else "yes", title, text, "gates")
 
 
 def _unused_formulas(result: Result) -> Iterator[TrustNote]:
@@ -183,27 +200,15 @@ def _absent_controls(result: Result) -> Iterator[TrustNote]:
         yield TrustNote("caution", title, text, "verdicts")
 
 
-def _shortfall(result: Result) -> Iterator[TrustNote]:
-    short = []
-    for name, flow in result.flows.items():
-        spec, planned = result.contract.tables[name], planned_units(result, name)
-        # With `n`, a unit that a registered rule dropped was still collected.
-        dropped = sum(s.units for s in flow.steps if s.kind not in ("pilot", "overrun"))
-        if planned and (absent := planned - flow.units - (0 if spec.usable else dropped)) > 0:
-            short.append((absent, spec.unit or "row"))
-    if short:
-        yield TrustNote("caution", f"The sample is {counted(*max(short))} short.", "", "data")
-    if warnings := dict.fromkeys(flow.warning for flow in result.flows.values() if flow.warning):
-        yield TrustNote("caution", "Much was left out.", " ".join(warnings), "data")
-
-
-def _rows(result: Result) -> TrustNote:
+def _rows(result: Result) -> Iterator[TrustNote]:
     rows = sum(flow.rows for flow in result.flows.values())
     read = sum(flow.rows_read for flow in result.flows.values())
-    if rows == read:
-        return TrustNote("yes", "No row left out", "Every row that was read is analysed.", "data")
-    text = f"Of {plural(read, 'row')} read, {rows:,} {'is' if rows == 1 else 'are'} analysed."
-    return TrustNote("plain", f"{plural(read - rows, 'row')} left out", text, "data")
+    lacking = any(each.kind in ("sample_size", "missing_rows") for each in result.deviations)
+    if rows < read:
+        text = f"Of {plural(read, 'row')} read, {rows:,} {'is' if rows == 1 else 'are'} analysed."
+        yield TrustNote("plain", f"{plural(read - rows, 'row')} left out", text, "data")
+    elif read and not lacking:  # it would be no comfort that the rows which did come were kept
+        yield TrustNote("yes", "No row left out", "Every row that was read is analysed.", "data")
 
 
 def _interval_cautions(result: Result) -> Iterator[TrustNote]:

@@ -9,7 +9,6 @@ from markupsafe import Markup, escape
 from beforehand.report.drawing import Area, Drawing, Label, Line, Mark, Point, Shape
 from beforehand.report.inline import SIGNS, Span, Text, pieces
 
-_LONG_CELL = 60
 _ELEMENTS = {
     "code": "<code>{text}</code>",
     "strong": "<strong>{text}</strong>",
@@ -37,13 +36,22 @@ def row_html(row: Sequence[Text | Drawing], headings: Sequence[str]) -> Markup:
     cells = []
     for index, cell in enumerate(row):
         if not headings:
-            long = isinstance(cell, str) and len(cell) > _LONG_CELL
-            cells.append(('<td class="long">' if long else "<td>") + f"{to_html(cell)}</td>")
+            cells.append(f"<td>{to_html(cell)}</td>")
         elif index == 0:
             cells.append(f'<th scope="row">{to_html(cell)}</th>')
         else:
             cells.append(f'<td data-heading="{escape(headings[index])}">{to_html(cell)}</td>')
     return Markup(f"<tr>{''.join(cells)}</tr>")
+
+
+def entry_html(row: Sequence[str], headings: Sequence[str]) -> Markup:
+    """Render a row to browse: its last cell as text, under the others as `column=value`."""
+    *cells, text = map(escape, row)
+    pairs = (
+        f"<span>{escape(name)}=<b>{cell}</b></span>"
+        for name, cell in zip(headings, cells, strict=False)
+    )
+    return Markup(f"<li><p>{' '.join(pairs)}</p><div>{text}</div></li>")
 
 
 _ACROSS = 1000

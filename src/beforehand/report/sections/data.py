@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from beforehand.contract import Contract, TableSpec
+from beforehand.nouns import counted
 from beforehand.report import wording
 from beforehand.report.document import Block, Bullets, Figure, Group, Heading, Paragraph, Table
 from beforehand.report.inline import Text, aside, code, join, plain
@@ -42,7 +43,7 @@ def data_section(result: Result) -> Iterator[Block]:
         yield _figure(name if several else "", flow, spec)
         rules = Bullets([*reading_rules(spec), *exclusion_rules(spec), *missing_rules(spec)])
         yield Group("The rules, and what each step left", [rules, flow_table(name, flow, spec)])
-        if gaps := _gaps(flow):
+        if gaps := _gaps(flow, spec):
             yield Group(f"What is absent or empty ({gaps})", [Bullets(flow.examples)])
     for name, listing in result.listings.items():
         yield _listing(name, listing)
@@ -76,7 +77,7 @@ def planned_size(table: str, contract: Contract) -> str:
     """Say how many units and rows a table is to have."""
     spec, units = contract.tables[table], "No number of units is planned"
     if size := contract.planned_units(table):
-        units = f"The plan is {'up to ' * (table in contract.looked_tables)}{plural(size, 'unit')}"
+        units = f"The plan is {'up to ' * (table in contract.looked_tables)}{_units(size, spec)}"
         units += " that survive the exclusions" * bool(spec.usable)
     rows = f", with {plural(spec.rows_per_unit, 'row')} each" if spec.rows_per_unit else ""
     return f"{units}{rows}."
@@ -122,9 +123,13 @@ def missing_rules(spec: TableSpec) -> Iterator[Text]:
     yield _INCOMPLETE[spec.missing], (" A cell of ", optional, " may be empty.") if optional else ""
 
 
+def _units(amount: int, spec: TableSpec) -> str:
+    return counted(amount, spec.unit or "row")
+
+
 def _counts(rows: int, units: int, spec: TableSpec) -> str:
     """Give an amount of rows, and of units where a row is not itself the unit."""
-    return plural(rows, "row") + f", {plural(units, 'unit')}" * bool(spec.unit)
+    return plural(rows, "row") + f", {_units(units, spec)}" * bool(spec.unit)
 
 
 def flow_table(name: str, flow: Flow, spec: TableSpec) -> Table:
@@ -153,16 +158,16 @@ def loss(step: Step, spec: TableSpec) -> str:
     return _counts(step.rows, step.units, spec) if step.units else plural(step.rows, "row")
 
 
-def _gaps(flow: Flow) -> str:
+def _gaps(flow: Flow, spec: TableSpec) -> str:
     amounts = {"absent row": flow.absent_rows, "empty cell": flow.empty_cells}
     found = " and ".join(plural(amount, noun) for noun, amount in amounts.items() if amount)
-    return found and f"{found}, in {plural(flow.incomplete_units, 'unit')}"
+    return found and f"{found}, in {_units(flow.incomplete_units, spec)}"
 
 
 def _listing(name: str, listing: Listing) -> Group:
     shown = len(listing.rows)
-    amount = (
-        f"{shown:,} of {listing.total:,} rows" if shown < listing.total else plural(shown, "row")
+    amount = plural(shown, "row") + f", drawn at random from {listing.total:,}" * (
+        shown < listing.total
     )
     table = Table(f"{listing.column} in {name}", listing.headings, listing.rows, "listing")
     return Group(f"Browse {listing.column} in {name} ({amount})", [table], "listing")

@@ -19,7 +19,13 @@ from beforehand.report.wording.estimates import (
     regions,
     regions_of,
 )
-from beforehand.report.wording.gates import failed_gates, gate_finding, has_logic, merged_checks
+from beforehand.report.wording.gates import (
+    connectives,
+    failed_gates,
+    gate_finding,
+    has_logic,
+    merged_checks,
+)
 from beforehand.report.wording.history import (
     as_they_stood,
     corrected,
@@ -39,6 +45,7 @@ from beforehand.report.wording.names import (
     labelled_name,
     levels_in,
     member_names,
+    quantity_name,
     sentence,
     short_list,
     without_levels,
@@ -79,6 +86,7 @@ __all__ = [
     "cited",
     "claim_of",
     "compared_sides",
+    "connectives",
     "corrected",
     "current_look",
     "deciding_clauses",
@@ -105,6 +113,7 @@ __all__ = [
     "no_verdicts",
     "other_readings",
     "point_and_interval",
+    "quantity_name",
     "reading_lead",
     "region",
     "regions",

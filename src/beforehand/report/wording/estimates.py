@@ -34,6 +34,9 @@ def region(claim: ClauseResult | GateCheck) -> str:
     above, below = claim.above, claim.below
     if isinstance(claim, ClauseResult) and claim.excludes is not None:
         return f"different from {exact(claim.excludes)}"
+    if above == below:  # a gate's `!=`
+        value = re.search(r"(?:!=|≠)\s*(-?[\d.]+)$|^(-?[\d.]+)\s*(?:!=|≠)", claim.text)
+        return f"different from {value[1] or value[2] if value else 0}"
     closed = re.search("[<>]=|[≤≥]", claim.text.replace(claim.subject, ""))
     if above is None:
         return f"{'at most' if closed else 'below'} {exact(below or 0)}"

@@ -26,9 +26,14 @@ def failed_gates(analysis: Analysis) -> dict[str, GateResult]:
     }
 
 
+def connectives(gate: GateResult) -> set[str]:
+    """Find which of `and`, `or` and `not` join a gate's checks."""
+    return set(re.findall(r"\b(and|or|not)\b", re.sub(r"\bwhere\b[^()]*", "", gate.require)))
+
+
 def has_logic(gate: GateResult) -> bool:
     """Whether a gate has an `or` or a `not`, so that it does not simply need every check."""
-    return bool(re.search(r"\b(or|not)\b", re.sub(r"\bwhere\b[^()]*", "", gate.require)))
+    return bool(connectives(gate) - {"and"})
 
 
 def merged_checks(gate: GateResult) -> list[GateCheck]:

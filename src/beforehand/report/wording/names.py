@@ -63,6 +63,15 @@ def label_of(name: str, labels: Labels) -> str | None:
     return None
 
 
+def quantity_name(subject: str, labels: Labels) -> Text:
+    """Name a quantity by its label, or a plain summary in words: "the mean order gap"."""
+    if label := label_of(subject, labels):
+        return label.rstrip(".")
+    if summary := re.fullmatch(r"(mean|median|sd)\((?:\w+\.)?(\w+)\)", subject):
+        return f"the {summary[1].replace('sd', 'SD of')} {words(summary[2])}"
+    return code(subject)
+
+
 def claim_of(name: str, verdict: VerdictResult, labels: Labels) -> str | None:
     """Return the author's label for a verdict or its family."""
     return labels.get(name) or labels.get(verdict.family)
@@ -107,7 +116,7 @@ def estimate_names(names: Iterable[str], totals: Mapping[str, int] | None = None
         left, _, right = kind.partition(" - ")
         if len(own) == (totals or {}).get(kind) and len(own) > 1 and not right:
             listed.append(kind)
-        elif own == [kind] or len("".join(own)) <= _LONGEST_NAMES:
+        elif len(own) == 1 or len("".join(own)) <= _LONGEST_NAMES:
             listed += own
         elif left == right:
             listed.append(f"{plural(len(own), 'difference')} in {left}")

@@ -149,8 +149,8 @@ def _without(found: dict[str, T], names: Container[str]) -> dict[str, T]:
 
 
 def _listing(table: Table, column: str) -> Listing:
-    # Evenly spaced rows, so that a long table is not shown by its first condition alone.
-    rows = table.rows.iloc[:: -(-len(table.rows) // _MOST_LISTED_ROWS) or 1]
+    # A seeded draw, since every second row of a table of two conditions would show only one.
+    rows = table.rows.sample(min(len(table.rows), _MOST_LISTED_ROWS), random_state=0).sort_index()
     headings = (*(name for name in rows.columns if name != column), column)
     cells = (
         map(_cell, rows[name].astype(object).where(rows[name].notna(), "")) for name in headings

@@ -9,11 +9,12 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
-from beforehand.digests import digest_file
+from beforehand.digests import digest_bytes, digest_file
 from beforehand.errors import Refusal
 from beforehand.files import replacing
 from beforehand.ledger.paths import StudyPaths, stays_inside
 from beforehand.ledger.record import Record
+from beforehand.report.saving import without_index_link
 from beforehand.values import Value
 
 MOST_FILES = 100_000
@@ -58,7 +59,12 @@ def write_bundle(record: Record, target: Path, *, weights: bool) -> None:
     wanted += (paths.reports / name for name in _REPORTS)
     wanted += (paths.path(s) for s in record.history.files if weights or ".safetensors" not in s)
     files = {paths.shown(path): path for path in wanted if path.is_file()}
-    manifest = Manifest(study=paths.name, files={n: digest_file(p) for n, p in files.items()})
+    page_name = paths.shown(page := paths.reports / "report.html")
+    alone = without_index_link(page.read_text("utf-8")).encode() if page_name in files else b""
+    digests = {
+        n: digest_bytes(alone) if n == page_name else digest_file(p) for n, p in files.items()
+    }
+    manifest = Manifest(study=paths.name, files=digests)
     target.parent.mkdir(parents=True, exist_ok=True)
     with (
         replacing(target) as draft,
@@ -66,7 +72,10 @@ def write_bundle(record: Record, target: Path, *, weights: bool) -> None:
     ):
         archive.writestr(_MANIFEST, manifest.model_dump_json(indent=1))
         for name, path in files.items():
-            archive.write(path, name)
+            if name == page_name:
+                archive.writestr(name, alone)
+            else:
+                archive.write(path, name)
 
 
 @contextmanager
