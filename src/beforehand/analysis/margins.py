@@ -12,7 +12,7 @@ import numpy as np
 from beforehand.analysis.estimation import Estimation, Measurement
 from beforehand.analysis.models.fitted import FittedModel
 from beforehand.analysis.models.frame import ModelFrame
-from beforehand.analysis.models.summaries import bins_of, spaced_quantiles
+from beforehand.analysis.models.summaries import spaced_quantiles
 from beforehand.analysis.results import Margin, MarginalMean
 from beforehand.contract.plan import (
     Cell,
@@ -27,6 +27,7 @@ from beforehand.stats.design import Codes
 from beforehand.stats.intervals import AUTO
 from beforehand.stats.intervals.expressions import Intervals
 from beforehand.stats.models import PREDICTION
+from beforehand.stats.models.data import bins_of
 from beforehand.stats.statistic import NoInterval
 
 _MOST_MARGINS, _MOST_MEANS, _MOST_SERIES = 3, 48, 6

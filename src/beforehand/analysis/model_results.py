@@ -123,14 +123,7 @@ def _tests(fitted: FittedModel, keys: list[Key]) -> Iterator[tuple[str, JointTes
 
 
 def _random_effects(fit: Fit) -> Iterator[RandomEffect]:
-    if not fit.data.blocks:
-        return
-    from beforehand.stats.models.mixed import Mixed  # it loads mixedlm
-
-    assert isinstance(fit.solution, Mixed)
-    for block, factor in zip(
-        fit.data.blocks, fit.solution.factors(fit.solution.optimum), strict=True
-    ):
+    for block, factor in zip(fit.data.blocks, fit.solution.factors(), strict=True):
         sds, names = np.linalg.norm(factor, axis=1), list(map(key_name, block.z.keys))
         correlations = factor @ factor.T / np.outer(sds, sds)
         for at, name in enumerate(names):

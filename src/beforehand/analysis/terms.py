@@ -25,6 +25,7 @@ from beforehand.contract.plan import (
     RowExpression,
     RowOperation,
     Term,
+    columns_in,
     is_boolean,
 )
 from beforehand.contract.sections import TableSpec
@@ -34,7 +35,6 @@ from beforehand.stats.estimators.rate import Rate
 from beforehand.stats.formula import Apply, Formula
 from beforehand.stats.operators import OPERATORS
 from beforehand.stats.statistic import Condition, NoInterval, Rows, Source
-from beforehand.tables.expressions import columns_in
 from beforehand.tables.table import Table
 
 
@@ -77,11 +77,12 @@ class TermFormulas:
 
     def _read(self, term: Term) -> Formula:
         if isinstance(term, ModelTerm):
-            columns, attempts = self.columns(term.table), self.fitted(term.model)
+            self.columns(term.table)  # a table with no rows is the reason to give first
+            attempts = self.fitted(term.model)
             if not attempts.used:
                 reason = attempts.passed_over[-1][1]
                 raise NoInterval(f'the model "{term.model.name}" has no fit: {reason}')
-            return attempts.used.read(term, self.index.design, columns)
+            return attempts.used.read(term, self.index.design)
         if term.groups:
             sides = (self._rows(group) for group in term.groups)
             named = ((replace(rows, bounds=None), values) for rows, (values,), _ in sides)
@@ -127,11 +128,9 @@ class TermFormulas:
 
     def _require_labels(self, term: Term) -> None:
         gold, flow = self._plan.tables[term.table].spec.gold, self._held[term.table]
-        if gold and flow.unlabelled_rows:
-            read = map(columns_in, (*term.arguments, term.where))
-            if gold.column in set(dict(term.levels)).union(*read):
-                lacking = f"{flow.unlabelled_rows:,} of the {flow.gold_rows:,} rows"
-                raise NoInterval(f"labels are awaited for {lacking} of the gold subset")
+        if gold and flow.unlabelled_rows and gold.column in term.columns:
+            lacking = f"{flow.unlabelled_rows:,} of the {flow.gold_rows:,} rows"
+            raise NoInterval(f"labels are awaited for {lacking} of the gold subset")
 
     def _rates(self, term: Term, row: RowExpression, rows: Rows, chosen: Codes) -> Formula:
         """The mean of a weighted sum of booleans, as that sum of their rates."""

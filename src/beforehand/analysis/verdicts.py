@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 from scipy.special import expit
@@ -156,15 +156,18 @@ class VerdictRules:
         stopped = (e for e, r in zip(evidence, results, strict=True) if r.truth == "blocked")
         gates = (gate for e in stopped for gate in (*e.interval.blocked_by, *e.failed_controls))
         blocked_by = tuple(dict.fromkeys(gates))
+        result = partial(
+            VerdictResult,
+            family=verdict.family,
+            rule=verdict.text,
+            clauses=results,
+            primary=verdict.primary,
+            caveats=verdict.caveats,
+        )
         if stage := self._stage(verdict):
-            return VerdictResult(
+            return result(
                 status="inconclusive",
                 interval_status="inconclusive",
-                family=verdict.family,
-                rule=verdict.text,
-                clauses=results,
-                primary=verdict.primary,
-                caveats=verdict.caveats,
                 reason=f'The stage "{stage}" was not run.',
                 skipped_stage=stage,
             )
@@ -183,13 +186,8 @@ class VerdictRules:
         if checked and on_bootstrap is not None and truth not in (UNKNOWN, on_bootstrap):
             status = logic.status_of(on_bootstrap, blocked).replace("_", " ")
             cautions.append(f"Under the bootstrap check, this verdict would be {status}.")
-        return VerdictResult(
+        return result(
             status=logic.status_of(truth, blocked),
-            family=verdict.family,
-            rule=verdict.text,
-            clauses=results,
-            primary=verdict.primary,
-            caveats=verdict.caveats,
             blocked_by=blocked_by,
             reason=self._reason(rule, evidence, blocked) if truth == UNKNOWN else None,
             cautions=tuple(dict.fromkeys(cautions)),

@@ -37,10 +37,10 @@ class EstimandResolver:
         written: Mapping[str, tuple[str, FamilyName, Node]],
         terms: TermResolver,
         models: ModelTermResolver,
-        growth: SizeGuard,
+        guard: SizeGuard,
     ) -> None:
         """`written` gives each estimand's place in the contract, its heading and its tree."""
-        self._written, self._terms, self._growth = written, terms, growth
+        self._written, self._terms, self._guard = written, terms, guard
         self.models = models
         self._families: dict[str, tuple[Axes, dict[str, Estimand]]] = {}
 
@@ -55,7 +55,7 @@ class EstimandResolver:
             raise ContractError(f'no estimand "{name}"; {suggest(name, known)}')
         if name not in self._families:
             place, heading, node = self._written[name]
-            with at(place), self._growth.defining(name):
+            with at(place), self._guard.defining(name):
                 axes, members = self.axes(heading, node), {}
                 for levels in combinations(axes):
                     key, quantity = member_name(name, levels), self.one(node, dict(levels))
@@ -115,7 +115,7 @@ class EstimandResolver:
         if name in _REDUCTIONS and len(operands) == 1:
             return operands[0]
         if not all(isinstance(operand, float) for operand in operands):
-            return self._growth.built(Operation(name, tuple(operands)), operands)
+            return self._guard.built(Operation(name, tuple(operands)), operands)
         with warnings.catch_warnings(action="ignore"):
             value = float(OPERATORS[name](*operands))
         if not math.isfinite(value):

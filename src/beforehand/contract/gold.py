@@ -11,7 +11,7 @@ from beforehand.contract.plan import (
     RowOperation,
     TablePlan,
     Term,
-    parts_of,
+    columns_in,
     summaries_in,
     terms_in,
 )
@@ -48,10 +48,6 @@ def _powered_terms(plan: Plan) -> Iterator[tuple[str, Term]]:
         yield from ((place, term) for term in terms_in(quantity) if term.estimator.partly_labelled)
 
 
-def _columns(*rows: RowExpression | None) -> set[str]:
-    return {part.column for row in rows for part in parts_of(row) if isinstance(part, Cell)}
-
-
 def _scope(term: Term, spec: TableSpec) -> RowExpression:
     """A condition that every row of a term meets, and that needs no other row to be judged."""
     conditions, judge = replace(term, where=None).conditions(spec), term.arguments[1]
@@ -63,7 +59,7 @@ def _scope(term: Term, spec: TableSpec) -> RowExpression:
 def _check_term(term: Term, spec: TableSpec) -> None:
     gold, judge = term.arguments
     partial = {spec.gold.column} if spec.gold else set(spec.optional)
-    if not (own := _columns(gold) & partial):
+    if not (own := columns_in(gold) & partial):
         raise ContractError(
             f'the first argument of "{term.text}" must read '
             + (
@@ -73,7 +69,7 @@ def _check_term(term: Term, spec: TableSpec) -> None:
                 "gold: {column: NAME, n: 100} to the table"
             )
         )
-    if read := own & (_columns(judge, term.where) | dict(term.levels).keys()):
+    if read := own & (columns_in(judge, term.where) | dict(term.levels).keys()):
         raise ContractError(
             f'only some rows have "{min(read)}", so in "{term.text}" it can stand in the first '
             "argument alone"
@@ -96,7 +92,7 @@ def _check_subset(gold: GoldSpec, table: TablePlan, looked: bool) -> None:
         raise ContractError("give gold either n, a number of rows, or share, as in share: 0.1")
     if looked and gold.n:
         raise ContractError("with looks, the subset must grow with the table; give share, not n")
-    if gold.column in _columns(table.select, table.expect, *table.exclude.values()):
+    if gold.column in columns_in(table.select, table.expect, *table.exclude.values()):
         raise ContractError(
             f'a rule on "{gold.column}" would drop labelled rows alone, and so bias the rest; '
             "take it out of select, expect and exclude"
@@ -122,8 +118,8 @@ def _check_labels(gold: GoldSpec, spec: TableSpec) -> None:
 def _check_blind(gold: GoldSpec, spec: TableSpec, terms: list[Term]) -> None:
     if not gold.show:
         raise ContractError("say which columns a labeller sees, as in show: [question, answer]")
-    judged = _columns(*(term.arguments[1] for term in terms))
-    compared = _columns(*(term.where for term in terms)).union(*(dict(t.levels) for t in terms))
+    judged = columns_in(*(term.arguments[1] for term in terms))
+    compared = columns_in(*(term.where for term in terms)).union(*(dict(t.levels) for t in terms))
     telling = {name for name in judged | compared if spec.columns[name].kind != "text"}
     if shown := set(gold.show) & {gold.column, *telling, *spec.strata_columns}:
         raise ContractError(

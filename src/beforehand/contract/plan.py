@@ -72,6 +72,11 @@ def parts_of(
             pending += (*part.groups, part.where, *part.arguments)
 
 
+def columns_in(*rows: RowExpression | None) -> set[str]:
+    """The columns that some row expressions read."""
+    return {part.column for row in rows for part in parts_of(row) if isinstance(part, Cell)}
+
+
 def substituted(row: RowExpression, values: Mapping[RowExpression, RowExpression]) -> RowExpression:
     """An expression with some parts replaced. A `per` summary still sees the rows as they are."""
     if row not in values and isinstance(row, RowOperation):
@@ -127,6 +132,11 @@ class Term:
             value = level == "true" if spec.columns[name].kind == "boolean" else level
             conditions.append(RowOperation("==", (Cell(name), value)))
         return conditions
+
+    @property
+    def columns(self) -> set[str]:
+        """The columns that it summarises, or that choose its rows."""
+        return columns_in(*self.arguments, self.where).union(dict(self.levels))
 
     @property
     def estimator(self) -> Estimator:

@@ -25,12 +25,12 @@ from beforehand.stats.estimators import ESTIMATORS, MEAN
 class TermResolver:
     """Makes the terms of one contract."""
 
-    def __init__(self, contract: Contract, define: Mapping[str, Node], growth: SizeGuard) -> None:
+    def __init__(self, contract: Contract, define: Mapping[str, Node], guard: SizeGuard) -> None:
         self.scopes = {
-            name: RowScope(name, spec, define, growth) for name, spec in contract.tables.items()
+            name: RowScope(name, spec, define, guard) for name, spec in contract.tables.items()
         }
         self._staged = {table for stage in contract.stages.values() for table in stage.tables}
-        self._growth = growth
+        self._guard = guard
 
     def is_column(self, name: str) -> bool:
         return any(scope.has(name) for scope in self.scopes.values())
@@ -85,7 +85,7 @@ class TermResolver:
         term = Term(
             call.value, scope.name, (), shared, None, False, call.source, groups=tuple(groups)
         )
-        return self._growth.built(term, groups)
+        return self._guard.built(term, groups)
 
     def _summary(self, call: Node, bound: Mapping[str, str], scope: RowScope) -> Term:
         estimator = ESTIMATORS[call.value]
@@ -117,7 +117,7 @@ class TermResolver:
             per=_groups_counted(call, [argument.row for argument in arguments], scope),
             constants=tuple(constants[::-1]),
         )
-        return self._growth.built(term, (*term.arguments, *(_conjuncts(where) if where else ())))
+        return self._guard.built(term, (*term.arguments, *(_conjuncts(where) if where else ())))
 
 
 def rows_meeting(

@@ -83,6 +83,11 @@ class Reduction:
         scale = np.sqrt(units.each(units.bessel) * (1 - 1 / pool))
         return found._replace(influence=units.centred(found.influence) * scale)
 
+    def residuals(self, units: Codes) -> Floats:
+        """For a mean or a rate, what each of these units adds to its error."""
+        (own, totals), (count, total) = self.sums[:2, units], self.total[:2]
+        return np.asarray((totals - own * total / count) / count)
+
     def leverage_adjusted(self) -> Cr2:
         """For a mean or a rate, whose units' leverage is their share of the rows."""
         count, total = self.total[:2]

@@ -7,7 +7,7 @@ from beforehand.tables.table import Flow, Table
 
 if TYPE_CHECKING:
     from beforehand.tables.exclusions import prepare, prepare_together
-    from beforehand.tables.expressions import columns_in, evaluate
+    from beforehand.tables.expressions import evaluate
     from beforehand.tables.importing import raw_columns, read, read_sources
     from beforehand.tables.readers.formats import is_data_file
     from beforehand.tables.storage import combine, load, write
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 else:
     __getattr__ = lazy_names(
         __name__,
-        columns_in="expressions",
         combine="storage",
         evaluate="expressions",
         is_data_file="readers.formats",
@@ -32,7 +31,6 @@ else:
 __all__ = [
     "Flow",
     "Table",
-    "columns_in",
     "combine",
     "evaluate",
     "is_data_file",

@@ -18,7 +18,6 @@ from beforehand.contract.plan import (
     RowExpression,
     RowOperation,
     is_boolean,
-    parts_of,
 )
 from beforehand.stats.operators import OPERATORS
 from beforehand.tables.group_summaries import summarise
@@ -60,11 +59,6 @@ def known_to_be(
 ) -> Mask:
     """The rows where a condition has this truth. An unknown one has neither."""
     return Evaluator(frame, spec).known_to_be(truth, condition)
-
-
-def columns_in(row: RowExpression | None) -> set[str]:
-    """The columns that an expression reads."""
-    return {part.column for part in parts_of(row) if isinstance(part, Cell)}
 
 
 class Evaluator:

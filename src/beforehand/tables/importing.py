@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from beforehand.contract import TableSpec
-from beforehand.contract.plan import RowExpression, RowOperation
+from beforehand.contract.plan import RowExpression, RowOperation, columns_in
 from beforehand.contract.rows import selection
 from beforehand.digests import digest_file
 from beforehand.errors import Refusal, suggest
@@ -24,7 +24,7 @@ from beforehand.tables.column_types import (
     spelt_as_registered,
     with_labels,
 )
-from beforehand.tables.expressions import columns_in, known_to_be
+from beforehand.tables.expressions import known_to_be
 from beforehand.tables.groups import Codes, Mask, describe
 from beforehand.tables.number_parsing import DecimalMark
 from beforehand.tables.readers.formats import Source, open_folders, open_sheet

@@ -25,7 +25,7 @@ from beforehand.stats.bayes.regression.priors import Priors
 from beforehand.stats.bayes.regression.rows import rows_of
 from beforehand.stats.design import Floats
 from beforehand.stats.formula import evaluate
-from beforehand.stats.models import COEFFICIENT, PREDICTION, Key, key_name
+from beforehand.stats.models import COEFFICIENT, PREDICTION, key_name
 from beforehand.stats.models.statistics import links_of
 from beforehand.stats.operators import OPERATORS
 from beforehand.stats.statistic import Statistic
@@ -63,8 +63,7 @@ class ModelPosterior:
         assert fitted
         self.model, self.parameters, self._fitted = model, parameters, fitted
         self._estimation, self._spec, self._terms = estimation, spec, terms
-        data = fitted.fit.data
-        self._spreads: list[tuple[str, Key]] = [(b.name, k) for b in data.blocks for k in b.z.keys]
+        self._spreads = fitted.fit.data.random_effects
         self._spreads += [(RESIDUAL, ())] * (fitted.fit.solution.residual_sd is not None)
 
     @cached_property
@@ -169,7 +168,7 @@ class ModelPosterior:
         def read(statistic: Statistic) -> Floats:
             term, fitted = self._terms[statistic], self._fitted
             if term.estimator is PREDICTION:
-                over = fitted.rows_in(term, self._estimation.terms.columns(term.table))
+                over = fitted.frame.rows_in(term)
                 mean = draws.prediction(fitted.frame.at(dict(term.settings)), over)
                 return np.asarray(OPERATORS[links_of(self.model.family)[0]](mean))
             if term.estimator is COEFFICIENT:

@@ -23,13 +23,13 @@ from beforehand.contract.sections import NormalPrior
 from beforehand.errors import suggest
 from beforehand.stats.bayes.regression.distribution import Distribution
 from beforehand.stats.estimators import MEAN
-from beforehand.stats.models import COEFFICIENT, JOINT_TEST, RANDOM_SD, Key
+from beforehand.stats.models import COEFFICIENT, JOINT_TEST, RANDOM_SD, Key, same_grouping
 
 OTHER_PRIORS = {"narrower": 0.5, "wider": 2.0}
 """The multiples of the priors' widths that show how much the priors matter."""
 
 
-def priors_of(plan: Plan) -> Iterator[tuple[Estimand, NormalPrior]]:
+def estimand_priors(plan: Plan) -> Iterator[tuple[Estimand, NormalPrior]]:
     """Each estimand that has a prior of its own, or else its family's."""
     registered = plan.contract.bayes.priors.estimands if plan.contract.bayes else {}
     for estimand in plan.estimands.values():
@@ -40,14 +40,11 @@ def priors_of(plan: Plan) -> Iterator[tuple[Estimand, NormalPrior]]:
 def prior_on(model: Model, group: str | None, key: Key) -> Distribution | None:
     """That of a coefficient or, with a `group`, of a spread. A level's outranks its term's."""
 
-    def grouping(name: str | None) -> set[str]:
-        return set(name.split(":")) if name else set()
-
     levels = dict(key)
     own = [
         prior
         for prior in model.priors
-        if grouping(prior.group) == grouping(group)
+        if same_grouping(prior.group, group)
         and dict(prior.key).keys() == levels.keys()
         and all(level in ("", levels[name]) for name, level in prior.key)
     ]
@@ -80,7 +77,7 @@ def bayes_faults(plan: Plan) -> Iterator[tuple[str, str]]:
     for name in spec.priors.estimands:
         if name not in names:
             yield place, f'no estimand "{name}"; {suggest(name, sorted(names))}'
-    for estimand, _ in priors_of(plan):
+    for estimand, _ in estimand_priors(plan):
         if not _is_linear(estimand.quantity):
             yield place, not_linear(estimand)
     terms = (term for e in plan.estimands.values() for term in terms_in(e.quantity))

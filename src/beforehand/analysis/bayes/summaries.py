@@ -8,13 +8,13 @@ from itertools import islice
 import numpy as np
 
 from beforehand.analysis.bayes.parts import NoPosterior, Part, account
-from beforehand.analysis.bayes.priors import OTHER_PRIORS, not_linear, priors_of
+from beforehand.analysis.bayes.priors import OTHER_PRIORS, estimand_priors, not_linear
 from beforehand.contract.plan import Plan, Quantity
 from beforehand.contract.sections import BayesSpec
 from beforehand.progress import note
 from beforehand.stats.bayes import predictive
 from beforehand.stats.bayes.expressions import Expression, parameters_in
-from beforehand.stats.bayes.model import Fit, Model, Sampling
+from beforehand.stats.bayes.model import Sampling, SummaryModel, Trace
 from beforehand.stats.bayes.parameters import Effect, Parameter, QuantileParameter, RateParameter
 from beforehand.stats.formula import Formula, estimate_of, linear_form
 
@@ -35,7 +35,7 @@ class SummaryPosterior:
     ) -> None:
         self._plan, self._spec = plan, spec
         self._formulas, self._expressions = formulas, expressions
-        self._model = Model(
+        self._model = SummaryModel(
             parameters,
             scale=spec.priors.scale,
             rate_prior=spec.priors.rate,
@@ -66,7 +66,7 @@ class SummaryPosterior:
 
     def _priors(self) -> Iterator[tuple[Effect, float, float]]:
         """Each registered prior, carried from its estimand to the effect that it is made of."""
-        for estimand, prior in priors_of(self._plan):
+        for estimand, prior in estimand_priors(self._plan):
             if (expression := self._expressions.get(estimand.quantity)) is None:
                 continue
             formula, (effect, *others) = (
@@ -80,11 +80,11 @@ class SummaryPosterior:
             mean = effect.estimate + (prior.mean - estimate_of(formula)) / multiple
             yield effect, mean, prior.sd / abs(multiple)
 
-    def _sample(self, sampling: Sampling, widths: list[float]) -> list[Fit]:
+    def _sample(self, sampling: Sampling, widths: list[float]) -> list[Trace]:
         model = self._model
         if not model.groups:
             nothing = np.zeros((0, sampling.chains * sampling.draws))
-            return [Fit(nothing, nothing, None)] * len(widths)
+            return [Trace(nothing, nothing, None)] * len(widths)
         if sum(map(len, model.heavy.values())) > _MOST_HEAVY_VALUES:
             raise NoPosterior(
                 f"the Student-t likelihood takes {_MOST_HEAVY_VALUES:,} values (units times "
@@ -95,7 +95,7 @@ class SummaryPosterior:
 
         return sample(model, widths, sampling)
 
-    def _checks(self, fit: Fit) -> Iterator[tuple[str, predictive.Replicates]]:
+    def _checks(self, trace: Trace) -> Iterator[tuple[str, predictive.Replicates]]:
         """One for each rate and each group of units. Estimands that verdicts name come first."""
         model, plan, rng = self._model, self._plan, np.random.default_rng(self._spec.seed)
         expressions = {
@@ -111,7 +111,7 @@ class SummaryPosterior:
                 effect = model.effects[owner]
                 if effect is parameter and effect.linear and group.residuals is not None:
                     subject = name if group.weights == effect.weights else f"{name}: {group.name}"
-                    yield subject, predictive.of_group(model, fit, position, rng).ranked()
+                    yield subject, predictive.of_group(model, trace, position, rng).ranked()
 
     def _in_words(self) -> str:
         model, sentences = self._model, []
@@ -139,6 +139,6 @@ class SummaryPosterior:
             sentences.append("Quantiles have the likelihood of the sign test.")
         sentences += [
             f"{estimand.name} has a normal prior with mean {prior.mean:g} and sd {prior.sd:g}."
-            for estimand, prior in priors_of(self._plan)
+            for estimand, prior in estimand_priors(self._plan)
         ]
         return " ".join(sentences)

@@ -7,15 +7,19 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
 
-from beforehand.analysis.columns import Columns
 from beforehand.analysis.models.frame import ModelFrame
 from beforehand.contract.models.selectors import RESIDUAL
 from beforehand.contract.plan import Model, ModelFormula, ModelTerm
 from beforehand.stats.design import Design
 from beforehand.stats.formula import Formula
-from beforehand.stats.models import COEFFICIENT, JOINT_TEST, PREDICTION, Key, statistics
+from beforehand.stats.models import (
+    COEFFICIENT,
+    JOINT_TEST,
+    PREDICTION,
+    same_grouping,
+    statistics,
+)
 from beforehand.stats.models.fit import Fit
 from beforehand.stats.statistic import NoInterval, Rows
 
@@ -34,11 +38,11 @@ class FittedModel:
             self.fit, lambda: frame.matrix(frame.formula.fixed, {}, sum_to_zero=True)
         )
 
-    def read(self, term: ModelTerm, design: Design, columns: Columns) -> Formula:
+    def read(self, term: ModelTerm, design: Design) -> Formula:
         """A term's statistic. Raises NoInterval if the rows or the formula in use lack it."""
         fit, rows = self.fit, Rows(design, self.fit.data.units, name=term.text)
         if term.estimator is PREDICTION:
-            settings, over = dict(term.settings), self.rows_in(term, columns)
+            settings, over = dict(term.settings), self.frame.rows_in(term)
             return statistics.prediction(rows, fit, lambda: self.frame.at(settings), over)
         if term.estimator is JOINT_TEST:
             return statistics.joint_test(rows, fit, self.type_three, {n for n, _ in term.key})
@@ -46,15 +50,8 @@ class FittedModel:
             return statistics.coefficient(rows, fit, self.position_of(term))
         return statistics.random_sd(rows, fit, self.effect_of(term))
 
-    def rows_in(self, term: ModelTerm, columns: Columns) -> NDArray[np.bool_]:
-        """Which of the fitted rows a prediction is the mean over."""
-        over = columns.values(True if term.over is None else term.over)[self.frame.chosen] == 1
-        if not over.any():
-            raise NoInterval(f"no row counts in {term.text}")
-        return np.asarray(over)
-
     def position_of(self, term: ModelTerm) -> int:
-        if (position := _position(term.key, self.fit.data.x.keys)) is None:
+        if (position := self.fit.data.x.position(term.key)) is None:
             raise NoInterval(f"no row has the level in {term.text}")
         return position
 
@@ -63,15 +60,10 @@ class FittedModel:
         if term.group == RESIDUAL and self.fit.data.blocks:
             return None
         for at, block in enumerate(self.fit.data.blocks):
-            same = set(block.name.split(":")) == set(str(term.group).split(":"))
-            if same and (column := _position(term.key, block.z.keys)) is not None:
+            column = block.z.position(term.key)
+            if same_grouping(block.name, term.group) and column is not None:
                 return at, column
         raise NoInterval(f'"{self.frame.formula.text}", as it was fitted, has no {term.text}')
-
-
-def _position(key: Key, keys: tuple[Key, ...]) -> int | None:
-    """A fallback may name an interaction's variables in another order."""
-    return next((at for at, each in enumerate(keys) if set(each) == set(key)), None)
 
 
 @dataclass(frozen=True)

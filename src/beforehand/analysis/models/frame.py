@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from beforehand.analysis.columns import Columns
 from beforehand.contract.plan import (
@@ -13,6 +14,7 @@ from beforehand.contract.plan import (
     FormulaTerm,
     Model,
     ModelFormula,
+    ModelTerm,
     RowExpression,
     Variable,
     substituted,
@@ -91,6 +93,13 @@ class ModelFrame:
         if variable.is_factor:
             return self._factor(variable, settings)
         return self._number(variable.row, settings)
+
+    def rows_in(self, term: ModelTerm) -> NDArray[np.bool_]:
+        """Which of the rows a prediction is the mean over. Raises NoInterval if none."""
+        over = self.columns.values(True if term.over is None else term.over)[self.chosen] == 1
+        if not over.any():
+            raise NoInterval(f"no row counts in {term.text}")
+        return np.asarray(over)
 
     def row_names(self) -> list[str]:
         """Each row's finest group or, with no random effects, its unit. Empty if it has neither."""

@@ -11,22 +11,14 @@ from scipy.special import ndtri
 from beforehand.analysis.models.fitted import FittedModel
 from beforehand.analysis.results import ResidualBin, Residuals, StudyEffect, SurvivalCurve
 from beforehand.contract.plan import FormulaTerm
-from beforehand.stats.design import Codes, Floats
+from beforehand.stats.design import Floats
 from beforehand.stats.models import key_name
-from beforehand.stats.models.data import Factor
+from beforehand.stats.models.data import Factor, bins_of
+from beforehand.stats.models.risk_sets import RiskSets
 
 _MOST_BINS, _ROWS_IN_A_BIN, _MOST_QUANTILES = 16, 8, 60
 _MOST_CURVES, _MOST_STEPS = 6, 125
 _MOST_STUDIES = 60
-
-
-def bins_of(values: Floats, count: int) -> Codes:
-    """Each value's bin, of up to `count` that are about equally full. Ties share a bin."""
-    ranked = np.round((values - values.min()) / (np.ptp(values) or 1), 9)
-    distinct, codes, sizes = np.unique(ranked, return_inverse=True, return_counts=True)
-    middles = (sizes.cumsum() - sizes / 2) / len(values)
-    bins = np.arange(len(distinct)) if len(distinct) <= count else np.floor(middles * count)
-    return np.unique_inverse(bins).inverse_indices[codes]
 
 
 def spaced_quantiles(values: Floats, most: int) -> tuple[float, ...]:
@@ -59,22 +51,19 @@ def _binned(errors: Floats, along: Floats, *, spread: bool) -> Iterator[Residual
     for rows in (codes == code for code in range(codes.max() + 1)):
         own, mean = errors[rows], errors[rows].mean()
         if len(own) > 1:
-            reach = 2 * own.std(ddof=1) / np.sqrt(len(own))
-            low, high = np.quantile(own, [0.1, 0.9]) if spread else (mean - reach, mean + reach)
+            half_width = 2 * own.std(ddof=1) / np.sqrt(len(own))
+            low, high = (
+                np.quantile(own, [0.1, 0.9]) if spread else (mean - half_width, mean + half_width)
+            )
             yield ResidualBin(at=along[rows].mean(), rows=len(own), mean=mean, low=low, high=high)
 
 
 def _schoenfeld(fitted: FittedModel, column: int) -> tuple[Floats, Floats]:
-    """At each event, a predictor less its mean in the risk set (Schoenfeld 1982); and the time."""
-    data = fitted.fit.data
-    x, predictor = data.x.values[:, column], data.x.values @ fitted.fit.parameters + data.offset
-    strata = np.zeros(len(data)) if data.strata is None else data.strata
-    order, found = np.lexsort((data.outcome, strata)), np.zeros(len(data))
-    for rows in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
-        risk, time = np.exp(predictor[rows] - predictor[rows].max()), data.outcome[rows]
-        means = ((risk * x[rows])[::-1].cumsum() / risk[::-1].cumsum())[::-1]
-        found[rows] = x[rows] - means[np.searchsorted(time, time)]
-    return found[data.event == 1], data.outcome[data.event == 1]
+    """A predictor's Schoenfeld residual at each event, and the event's time."""
+    data, sets = fitted.fit.data, RiskSets(fitted.fit.data)
+    x = data.x.values[sets.order]
+    risks = sets.risks(x @ fitted.fit.parameters + data.offset[sets.order])
+    return sets.schoenfeld(x[:, [column]], risks)[:, 0], data.outcome[sets.order][sets.events]
 
 
 def survival_curves(fitted: FittedModel, tested: Sequence[FormulaTerm]) -> Iterator[SurvivalCurve]:
@@ -114,21 +103,15 @@ def study_effects(fitted: FittedModel, level: float) -> Iterator[StudyEffect]:
     frame, data = fitted.frame, fitted.fit.data
     if data.se is None:
         return
-    variances = data.se**2
-    if data.blocks:
-        from beforehand.stats.models.mixed import Mixed  # it loads mixedlm
-
-        solution = fitted.fit.solution
-        assert isinstance(solution, Mixed)
-        variances = variances + solution.row_variances(solution.optimum, data)
+    variances = data.se**2 + fitted.fit.solution.random_variances(data)
     names, order = frame.row_names(), np.lexsort((data.se, data.outcome))
     spaced = np.linspace(0, len(order) - 1, min(len(order), _MOST_STUDIES)).round().astype(int)
     for place, row in enumerate(order[spaced], 1):
-        reach = data.se[row] * ndtri((1 + level) / 2)
+        half_width = data.se[row] * ndtri((1 + level) / 2)
         yield StudyEffect(
             name=names[row] if names else str(place),
             estimate=data.outcome[row],
-            low=data.outcome[row] - reach,
-            high=data.outcome[row] + reach,
+            low=data.outcome[row] - half_width,
+            high=data.outcome[row] + half_width,
             weight=1 / variances[row] / (1 / variances).sum(),
         )

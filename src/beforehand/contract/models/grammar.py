@@ -58,7 +58,7 @@ def parse_formula(source: str) -> WrittenFormula:
         raise ContractError(
             f"a formula may have {limits.FORMULA_CHARACTERS:,} characters; use define for its parts"
         )
-    return _Parser(" ".join(source.split())).formula()
+    return _FormulaParser(" ".join(source.split())).formula()
 
 
 def spelling(variable: str) -> str:
@@ -83,7 +83,7 @@ def _tokens(source: str) -> Iterator[_Token]:
     yield _Token("end", "", len(source), len(source))
 
 
-class _Parser:
+class _FormulaParser:
     """Recursive descent, one method for each strength of binding, weakest first."""
 
     def __init__(self, source: str) -> None:

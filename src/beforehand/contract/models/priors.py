@@ -10,7 +10,7 @@ from beforehand.contract.plan import ModelFormula, Prior
 from beforehand.contract.syntax import Node, parse_expression, parse_selectors
 from beforehand.errors import suggest
 
-_ON_THE_LINE = {
+_SIGNED = {
     "Normal": ("mu", "sigma"),
     "StudentT": ("nu", "mu", "sigma"),
     "Cauchy": ("alpha", "beta"),
@@ -25,7 +25,7 @@ _POSITIVE = {
     "Gamma": ("alpha", "beta"),
     "LogNormal": ("mu", "sigma"),
 }
-DISTRIBUTIONS = _ON_THE_LINE | _POSITIVE
+DISTRIBUTIONS = _SIGNED | _POSITIVE
 """PyMC's name for each distribution, and for its parameters in the order that they are written."""
 
 

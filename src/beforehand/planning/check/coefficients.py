@@ -24,6 +24,7 @@ from beforehand.contract.plan import (
     Variable,
     Verdict,
     clauses_in,
+    columns_in,
     parts_of,
     terms_in,
 )
@@ -147,7 +148,7 @@ def _selected_after_treatment(plan: Plan, verdict: Verdict, clause: Clause) -> I
         rules = {f"verdicts.{verdict.family}": term.conditions(table.spec)}
         rules |= {f"tables.{table.name}.exclude.{n}": [rule] for n, rule in table.exclude.items()}
         for place, conditions in rules.items() if later else ():
-            read = {p.column for row in conditions for p in parts_of(row) if isinstance(p, Cell)}
+            read = columns_in(*conditions)
             if chosen := sorted(
                 later & read - frozenset().union(*map(columns_varying, term.arguments))
             ):

@@ -115,8 +115,12 @@ def _advice_within_units(spec: TableSpec, column: str) -> str:
     return f"; if each unit has one row at each level, add key: [{spec.unit}, {column}]"
 
 
+def units_to_rule_out(rate: float, tail: float) -> int:
+    """The fewest units that rule out a rate, if none has the event (Clopper and Pearson 1934)."""
+    return ceil(log(tail) / log(1 - rate))
+
+
 def _unprovable_rates(plan: Plan) -> Iterator[Remark]:
-    """With no events in n units, a rate's interval still extends to 1 - tail^(1/n)."""
     for verdict in plan.verdicts.values():
         for clause in clauses_in(verdict.rule):
             term = clause.quantity
@@ -124,7 +128,7 @@ def _unprovable_rates(plan: Plan) -> Iterator[Remark]:
                 continue
             n, room = plan.contract.planned_units(term.table), min(clause.high, 1 - clause.low)
             tail = (1 - (clause.level or plan.contract.interval.level)) / 2
-            if n and 0 < room < 1 and n < (needed := ceil(log(tail) / log(1 - room))):
+            if n and 0 < room < 1 and n < (needed := units_to_rule_out(room, tail)):
                 yield Remark(
                     "too_few_units",
                     f"verdicts.{verdict.family}",

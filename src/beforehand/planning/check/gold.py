@@ -1,10 +1,11 @@
 """Checks of `ppi` terms, and of the gold subsets that they rest on."""
 
 from collections.abc import Iterator
-from math import ceil, inf, log
+from math import inf
 
 from beforehand.contract.linear_forms import linear
 from beforehand.contract.plan import Cell, Plan, Term, clauses_in, terms_in
+from beforehand.planning.check.design import units_to_rule_out
 from beforehand.planning.check.findings import Remark
 
 
@@ -46,7 +47,7 @@ def _too_few_labels(plan: Plan, term: Term, room: float, tail: float) -> str:
     gold, ends = plan.tables[term.table].spec.gold, _range(plan, term)
     if not (gold and gold.n and ends and 0 < (share := room / (ends[1] - ends[0])) < 1):
         return ""
-    if gold.n >= (needed := ceil(log(tail) / log(1 - share))):
+    if gold.n >= (needed := units_to_rule_out(share, tail)):
         return ""
     return (
         f"with {gold.n:,} gold labels, even if the judge agrees with them all: that takes "

@@ -17,6 +17,7 @@ from scipy.optimize import linprog
 
 from beforehand.contract.linear_forms import Form, linear, value_range, weighted
 from beforehand.contract.plan import Clause, ModelTerm, Operation, Quantity, Rule, Term, terms_in
+from beforehand.stats.operators import KINKED
 
 MAX_PROGRAMMES = 3000
 _STEPS_EACH = 50
@@ -78,7 +79,7 @@ def region(rule: Rule, holds: bool = True) -> Region:
 
 def _above(form: Form, closed: bool) -> Region:
     """A half-space, in cases if its form holds one `min`, `max` or `abs`."""
-    bent = [v for v in form if isinstance(v, Operation) and v.operator in ("min", "max", "abs")]
+    bent = [v for v in form if isinstance(v, Operation) and v.operator in KINKED]
     if not 0 < len(bent) <= 3:
         return Above(form, closed)
     operation, weight = bent[0], form[bent[0]]

@@ -12,6 +12,7 @@ from beforehand.contract.plan import (
     Plan,
     TablePlan,
     Term,
+    columns_in,
     parts_of,
     summaries_in,
     terms_in,
@@ -126,6 +127,5 @@ def _pooled(plan: Plan, term: Term, place: str) -> Iterator[Remark]:
 
 def _ignored_level(term: Term, summary: GroupSummary, spec: TableSpec) -> str | None:
     """A column that picks a term's rows, though no summary in it tells its levels apart."""
-    read = {part.column for part in parts_of(summary.where) if isinstance(part, Cell)}
-    known = {spec.unit, *spec.strata_columns, *read}
+    known = {spec.unit, *spec.strata_columns, *columns_in(summary.where)}
     return next((c for c, _ in term.levels if c not in known and Cell(c) not in term.per), None)

@@ -25,12 +25,13 @@ from beforehand.contract.plan import (
     Quantity,
     RowOperation,
     Term,
+    columns_in,
     summaries_in,
     terms_in,
 )
 from beforehand.errors import Refusal
 from beforehand.planning.power.population import Population, PopulationTable
-from beforehand.tables.expressions import columns_in, evaluate, known_to_be
+from beforehand.tables.expressions import evaluate, known_to_be
 from beforehand.tables.groups import Floats, Mask
 
 Measure: TypeAlias = Callable[[Population, Sequence[Quantity]], Floats]
@@ -42,15 +43,15 @@ _ROUNDS = 15
 
 
 @dataclass(frozen=True)
-class Effect:
+class StatedEffect:
     name: str
     quantity: Quantity
     value: float
 
 
-def read_effects(plan: Plan, stated: Mapping[str, float]) -> list[Effect]:
+def read_effects(plan: Plan, stated: Mapping[str, float]) -> list[StatedEffect]:
     """Resolve the stated effects. A family's value applies to each member without its own."""
-    effects: dict[Quantity, Effect] = {}
+    effects: dict[Quantity, StatedEffect] = {}
     for name in sorted(stated, key=lambda name: "[" in name):
         members = {
             e.name: e.quantity for e in plan.estimands.values() if name in (e.name, e.family)
@@ -66,12 +67,15 @@ def read_effects(plan: Plan, stated: Mapping[str, float]) -> list[Effect]:
             except ContractError as fault:
                 raise Refusal(f'the effect "{name}": {fault}') from None
             members = {name: wider.estimands["stated effect"].quantity}
-        effects |= {q: Effect(member, q, stated[name]) for member, q in members.items()}
+        effects |= {q: StatedEffect(member, q, stated[name]) for member, q in members.items()}
     return list(effects.values())
 
 
 def with_effects(
-    population: Population, effects: Sequence[Effect], others: Sequence[Quantity], measure: Measure
+    population: Population,
+    effects: Sequence[StatedEffect],
+    others: Sequence[Quantity],
+    measure: Measure,
 ) -> Population:
     terms = dict.fromkeys(part for e in effects for t in terms_in(e.quantity) for part in _parts(t))
     tables = population.tables
@@ -99,7 +103,7 @@ def with_effects(
 
 
 def solved(
-    effects: Sequence[Effect],
+    effects: Sequence[StatedEffect],
     others: Sequence[Quantity],
     measure: Callable[[Floats, Sequence[Quantity]], Floats],
     bounded: Mask,

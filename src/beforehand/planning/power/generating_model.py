@@ -9,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 import scipy
-from numpy.polynomial.hermite_e import hermegauss
 from scipy.special import expit, log_ndtr, ndtr
 
 from beforehand.analysis.columns import Columns
@@ -18,11 +17,18 @@ from beforehand.contract import Column
 from beforehand.contract.models.selectors import RESIDUAL
 from beforehand.contract.plan import Cell, Model, ModelFormula, ModelTerm, RowExpression
 from beforehand.planning.power.population import Drawn, PopulationTable
-from beforehand.stats.models import COEFFICIENT, JOINT_TEST, PREDICTION, WITHOUT_INTERCEPT, Key
-from beforehand.stats.models.data import ModelData, is_nested
+from beforehand.stats.models import (
+    COEFFICIENT,
+    JOINT_TEST,
+    PREDICTION,
+    WITHOUT_INTERCEPT,
+    Key,
+    same_grouping,
+)
+from beforehand.stats.models.data import ModelData, distinct_rows, is_nested
+from beforehand.stats.models.predictions import MeanPrediction
 from beforehand.tables.groups import Codes, Floats
 
-_NODES = 30
 _MOST_EVENTS = 1e9
 
 
@@ -56,8 +62,8 @@ class ModelRows:
     """A formula's matrices on a population's rows. Making one may raise NoInterval."""
 
     def __init__(self, model: Model, formula: ModelFormula, table: PopulationTable) -> None:
-        self.columns, self.spec = Columns(table.whole().rows, table.spec), table.spec
-        self.frame = ModelFrame(model, formula, self.columns, table.spec, table.units)
+        columns, self.spec = Columns(table.whole().rows, table.spec), table.spec
+        self.frame = ModelFrame(model, formula, columns, table.spec, table.units)
         self.data, chosen = self.frame.data, self.frame.chosen
         self.positions = np.full(len(table.rows), -1)
         self.positions[chosen] = np.arange(len(chosen))
@@ -70,20 +76,15 @@ class ModelRows:
         self.shared: list[Groups] = []
         """The units, and their conditions, where the formula has no effect of the unit."""
         if self.repeated and not any(each.in_unit for each in self.blocks):
-            conditions = _distinct(x[:, [len(np.unique(column)) == 2 for column in x.T]])[1]
+            conditions = distinct_rows(x[:, [len(np.unique(column)) == 2 for column in x.T]])[1]
             cells = units * (conditions.max() + 1) + conditions
             self.shared = [Groups.of(codes, units, crossed) for codes in (units, cells)]
-        self._predicted: dict[ModelTerm, tuple[ModelData, Codes, Floats]] = {}
+        self._predicted: dict[ModelTerm, MeanPrediction] = {}
 
-    def at(self, term: ModelTerm) -> tuple[ModelData, Codes, Floats]:
-        """A prediction's matrices, with one row of each kind and the share that it stands for."""
+    def prediction(self, term: ModelTerm) -> MeanPrediction:
         if term not in self._predicted:
-            data = self.frame.at(dict(term.settings))
-            over = self.columns.values(True if term.over is None else term.over)[self.frame.chosen]
-            parts = [data.x.values, data.offset, *(block.z.values for block in data.blocks)]
-            rows, kinds = _distinct(np.column_stack(parts))
-            weights = np.bincount(kinds, (over == 1) * data.sizes)
-            self._predicted[term] = data, rows, weights / weights.sum()
+            over = self.frame.rows_in(term)
+            self._predicted[term] = MeanPrediction(self.frame.at(dict(term.settings)), over)
         return self._predicted[term]
 
     def size_of(self, names: set[str], coefficients: Floats) -> float:
@@ -95,13 +96,6 @@ class ModelRows:
         predictor = self.data.x.values @ coefficients
         size = np.sqrt(np.mean((predictor - others @ np.linalg.lstsq(others, predictor)[0]) ** 2))
         return float(size) if size > 1e-8 * np.abs(predictor).max() else 0.0
-
-
-def _distinct(matrix: Floats) -> tuple[Codes, Codes]:
-    """The first row of each kind, and each row's kind."""
-    hashes = pd.util.hash_pandas_object(pd.DataFrame(matrix).assign(one=1), index=False)
-    _, first, kinds = np.unique(hashes.to_numpy(), return_index=True, return_inverse=True)
-    return first, kinds
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,19 +126,16 @@ class GeneratingModel:
     def model(self) -> Model:
         return self.rows.frame.model
 
-    def position(self, key: Key) -> int | None:
-        keys = self.rows.data.x.keys
-        return next((at for at, each in enumerate(keys) if set(each) == set(key)), None)
-
     def value(self, term: ModelTerm) -> float:
         """A term's true value. It is NaN if the model has no such term."""
         if term.estimator is COEFFICIENT:
-            at = self.position(term.key)
+            at = self.rows.data.x.position(term.key)
             return np.nan if at is None else float(self.coefficients[at])
         if term.estimator is JOINT_TEST:
             return self.rows.size_of(set(dict(term.key)), self.coefficients) / self.sigma
         if term.estimator is PREDICTION:
-            return self._mean(*self.rows.at(term))
+            mean = self.rows.prediction(term)
+            return mean.at(self.coefficients, self.thresholds, self.factors, self.baseline)
         return next((sd for group, key, sd in self.sds() if is_effect(term, group, key)), np.nan)
 
     def sds(self) -> Iterator[tuple[str, Key, float]]:
@@ -157,22 +148,6 @@ class GeneratingModel:
 
     def predictor(self, data: ModelData, rows: Codes | slice = slice(None)) -> Floats:
         return data.x.values[rows] @ self.coefficients + data.offset[rows] + self.baseline
-
-    def _mean(self, data: ModelData, rows: Codes, weights: Floats) -> float:
-        predictor = self.predictor(data, rows)
-        if data.family == "normal":
-            return float(weights @ predictor)
-        if data.family == "ordinal":
-            lowest, *_ = numbers = list(data.categories.values())
-            above = expit(predictor[:, None] - self.thresholds)
-            return float(lowest + weights @ above @ np.diff(numbers))
-        pairs = zip(data.blocks, self.factors, strict=True)
-        variance = sum(((block.z.values[rows] @ own) ** 2).sum(axis=1) for block, own in pairs)
-        if data.family == "poisson":
-            return float(weights @ np.exp(predictor + variance / 2))
-        nodes, masses = hermegauss(_NODES if data.blocks else 1)
-        chances = expit(predictor[:, None] + np.multiply.outer(np.sqrt(variance), nodes))
-        return float(weights @ chances @ masses / masses.sum())
 
     def fill(self, table: pd.DataFrame, drawn: Drawn) -> None:
         """Draw the outcome of those of a table's rows that the model has."""
@@ -228,8 +203,7 @@ class GeneratingModel:
 
 def is_effect(term: ModelTerm, group: str, key: Key) -> bool:
     """Whether a term is the standard deviation of this random effect."""
-    same_group = set(str(term.group).split(":")) == set(group.split(":"))
-    return same_group and set(term.key) == set(key)
+    return same_grouping(term.group, group) and set(term.key) == set(key)
 
 
 def as_cells(values: Floats, column: Column, categories: Sequence[str]) -> Any:

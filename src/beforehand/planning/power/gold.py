@@ -6,9 +6,9 @@ from math import sqrt
 import numpy as np
 import pandas as pd
 
-from beforehand.contract.plan import TablePlan, Term
+from beforehand.contract.plan import TablePlan, Term, columns_in
 from beforehand.errors import Refusal
-from beforehand.tables.expressions import columns_in, known_to_be
+from beforehand.tables.expressions import known_to_be
 from beforehand.tables.gold_draw import conditions, systematic_sample
 from beforehand.tables.groups import Codes, Floats
 

@@ -15,9 +15,16 @@ from beforehand.contract.models.tested import (
     model_terms_in,
     tested_terms,
 )
-from beforehand.contract.plan import Model, ModelTerm, Operation, Quantity, Term, terms_in
+from beforehand.contract.plan import (
+    Model,
+    ModelTerm,
+    Operation,
+    Quantity,
+    Term,
+    terms_in,
+)
 from beforehand.errors import Refusal
-from beforehand.planning.power.effects import Effect, Measure, solved
+from beforehand.planning.power.effects import Measure, StatedEffect, solved
 from beforehand.planning.power.generating_model import (
     GeneratingModel,
     ModelRows,
@@ -39,7 +46,6 @@ from beforehand.stats.models.data import Factor
 from beforehand.stats.operators import OPERATORS
 from beforehand.stats.statistic import NoInterval
 from beforehand.tables import Table
-from beforehand.tables.expressions import columns_in
 from beforehand.tables.groups import Floats
 
 _EXACTLY = 1e-9
@@ -83,10 +89,6 @@ def _alike(first: Model, second: Model) -> bool:
     return meaning(first) == meaning(second)
 
 
-def columns_read(term: Term) -> set[str]:
-    return set(dict(term.levels)).union(*map(columns_in, (*term.arguments, term.where)))
-
-
 def follows_models(quantity: Quantity, models: Sequence[Model]) -> bool:
     """Whether a quantity depends on an outcome that is drawn from a model."""
     return any(
@@ -97,14 +99,14 @@ def follows_models(quantity: Quantity, models: Sequence[Model]) -> bool:
 
 
 def _reads_outcome(term: Term, model: Model) -> bool:
-    return term.table == model.table and bool(columns_read(term) & drawn_columns(model))
+    return term.table == model.table and bool(term.columns & drawn_columns(model))
 
 
 class ModelEffects:
     """Unstated coefficients stay as they are: zero, or the pilot's."""
 
     def __init__(
-        self, plan: Plan, population: Population, effects: Sequence[Effect], measure: Measure
+        self, plan: Plan, population: Population, effects: Sequence[StatedEffect], measure: Measure
     ) -> None:
         self._plan, self._population = plan, population
         self._effects, self._measure = effects, measure
@@ -250,11 +252,11 @@ class ModelEffects:
             if not isinstance(term, ModelTerm):
                 if not _reads_outcome(term, model.model):
                     continue
-                columns = columns_read(term)
+                columns = term.columns
             elif not _alike(term.model, model.model) or term.estimator in (JOINT_TEST, RANDOM_SD):
                 continue
             elif term.estimator is COEFFICIENT:
-                found |= {model.position(term.key)} - {None}
+                found |= {model.rows.data.x.position(term.key)} - {None}
                 continue
             else:
                 columns = set().union(*map(columns_varying, (term.over, *dict(term.settings))))
@@ -321,7 +323,7 @@ def _with_sds(model: GeneratingModel, sds: Mapping[ModelTerm, float]) -> Generat
     return replace(model, factors=factors, sigma=next((sd for _, sd in rows), model.sigma))
 
 
-def _require_source(effect: Effect, true: TrueModels) -> None:
+def _require_source(effect: StatedEffect, true: TrueModels) -> None:
     for term in model_terms_in(effect.quantity):
         if not true.source(term):
             raise Refusal(

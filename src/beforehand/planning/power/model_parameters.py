@@ -17,7 +17,6 @@ from beforehand.errors import Refusal
 from beforehand.planning.power.generating_model import GeneratingModel, ModelRows, is_effect
 from beforehand.planning.power.stated_population import Noise
 from beforehand.stats.models import Key, key_name
-from beforehand.tables.groups import Floats
 
 _LATENT_VARIANCES = {"binomial": pi**2 / 3, "poisson": log(2)}
 """What a row's own error amounts to on the link's scale, for a count of mean 1 (Nakagawa and
@@ -121,7 +120,7 @@ def with_covariates(model: GeneratingModel, at: Sequence[int], r: float) -> Gene
     x, coefficients = model.rows.data.x.values[:, at], model.coefficients.copy()
     weights = 1 / x.std(axis=0)
     coefficients[at] = slopes = weights * r * model.sigma / (x @ weights).std()
-    if (intercept := model.position(())) is not None:
+    if (intercept := model.rows.data.x.position(())) is not None:
         coefficients[intercept] -= round(x.mean(axis=0) @ slopes, 10)
     return replace(model, coefficients=coefficients, sigma=model.sigma * sqrt(1 - r**2))
 
@@ -137,18 +136,13 @@ def piloted_parameters(
             f'"{rows.frame.formula.text}" has a coefficient for each unit, which a simulation '
             "draws afresh; use a random effect"
         )
-    factors: Sequence[Floats] = []
-    if data.blocks:
-        from beforehand.stats.models.mixed import Mixed  # it loads mixedlm
 
-        assert isinstance(solution, Mixed)
-        factors = solution.factors(solution.optimum)
     pearson = solution.pearson if data.family == "poisson" else None
     model = GeneratingModel(
         rows,
         number,
         fit.parameters[:width],
-        factors,
+        solution.factors(),
         sigma=solution.residual_sd or float(np.median(1.0 if data.se is None else data.se)),
         thresholds=fit.parameters[width:][: len(data.categories)],
         shares=_copula(noise),

@@ -20,11 +20,12 @@ from beforehand.contract.plan import (
     RowExpression,
     RowOperation,
     Term,
+    columns_in,
     parts_of,
 )
 from beforehand.errors import Refusal
 from beforehand.tables import Table
-from beforehand.tables.expressions import columns_in, evaluate
+from beforehand.tables.expressions import evaluate
 
 T = TypeVar("T")
 

@@ -11,10 +11,19 @@ import numpy as np
 from beforehand.analysis.estimation import Estimation
 from beforehand.contract import Plan
 from beforehand.contract.models.tested import columns_of, model_terms_in
-from beforehand.contract.plan import Cell, Model, Quantity, Term, parts_of, summaries_in, terms_in
+from beforehand.contract.plan import (
+    Cell,
+    Model,
+    Quantity,
+    Term,
+    columns_in,
+    parts_of,
+    summaries_in,
+    terms_in,
+)
 from beforehand.errors import Refusal
 from beforehand.nouns import plural_noun
-from beforehand.planning.power.effects import Effect, read_effects, with_effects
+from beforehand.planning.power.effects import StatedEffect, read_effects, with_effects
 from beforehand.planning.power.model_design import model_design
 from beforehand.planning.power.model_effects import ModelEffects, TrueModels, follows_models
 from beforehand.planning.power.outcome_columns import OutcomeColumns, generating_models
@@ -24,7 +33,6 @@ from beforehand.planning.power.stated_population import Noise, from_design
 from beforehand.planning.power.truth import Truth
 from beforehand.stats.models.data import is_nested
 from beforehand.tables import Table
-from beforehand.tables.expressions import columns_in
 from beforehand.tables.groups import Floats, group_codes, unit_codes
 
 
@@ -97,7 +105,7 @@ def scenario_of(
     )
 
 
-def _quantities(plan: Plan, effects: Sequence[Effect]) -> list[Quantity]:
+def _quantities(plan: Plan, effects: Sequence[StatedEffect]) -> list[Quantity]:
     clauses = plan.verdict_clauses + plan.gate_clauses
     return [clause.quantity for clause in clauses] + [effect.quantity for effect in effects]
 

@@ -16,6 +16,7 @@ from beforehand.contract.plan import (
     ModelTerm,
     Plan,
     Term,
+    columns_in,
     summaries_in,
 )
 from beforehand.errors import Refusal, suggest
@@ -30,7 +31,6 @@ from beforehand.planning.power.population import (
     PopulationTable,
     sampling_unit,
 )
-from beforehand.tables.expressions import columns_in
 from beforehand.tables.groups import Floats
 
 

@@ -12,11 +12,10 @@ from beforehand.analysis.estimation import Estimation
 from beforehand.analysis.logic import FALSE, UNKNOWN, combine, truth_of
 from beforehand.contract import Plan
 from beforehand.contract.models.tested import model_terms_in
-from beforehand.contract.plan import Clause, Quantity, Rule, Term, clauses_in, terms_in
-from beforehand.planning.power.effects import Effect
+from beforehand.contract.plan import Clause, Quantity, Rule, Term, clauses_in, columns_in, terms_in
+from beforehand.planning.power.effects import StatedEffect
 from beforehand.planning.power.model_effects import TrueModels, follows_models
 from beforehand.planning.power.population import Population
-from beforehand.tables.expressions import columns_in
 
 _BALANCED, _NOISY = 0.1, 0.9
 """Tolerances, as shares of the population's own 95% interval: about 0.4 and 3.5 standard errors."""
@@ -37,7 +36,7 @@ class Truth:
         plan: Plan,
         population: Population,
         models: TrueModels,
-        effects: Sequence[Effect],
+        effects: Sequence[StatedEffect],
         *,
         piloted: bool,
     ) -> None:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from beforehand.stats.bayes.model import Fit, Model, Sampling
+from beforehand.stats.bayes.model import Sampling, SummaryModel, Trace
 from beforehand.stats.bayes.sampler import THINNING, diagnose, nuts, pm, pt
 from beforehand.stats.design import Floats
 
 _LOG_SCALE_SD = 3.0
 
 
-def pymc_model(model: Model, widths: Sequence[float]) -> Any:
+def pymc_model(model: SummaryModel, widths: Sequence[float]) -> Any:
     """An independent copy of the model for each multiple of the priors' widths.
 
     Everything is measured in standard errors from the estimates.
@@ -64,8 +64,8 @@ def pymc_model(model: Model, widths: Sequence[float]) -> Any:
     return graph
 
 
-def sample(model: Model, widths: Sequence[float], sampling: Sampling) -> list[Fit]:
-    """A fit for each multiple of the priors' widths. The fits are independent, and share a run.
+def sample(model: SummaryModel, widths: Sequence[float], sampling: Sampling) -> list[Trace]:
+    """A trace for each multiple of the priors' widths. The traces are independent, and share a run.
 
     Among hundreds of R-hats one may pass its limit by chance. If nothing else is wrong, the chains
     are run once more, for longer, and thinned to the registered length.
@@ -75,17 +75,17 @@ def sample(model: Model, widths: Sequence[float], sampling: Sampling) -> list[Fi
     for thinning in (1, THINNING):
         points, divergences = nuts(graph, sizes, sampling, thinning=thinning)
         raw, log_scales = (np.split(part, len(widths)) for part in np.split(points, sizes[:1]))
-        fits = [_fit(model, *own, divergences) for own in zip(raw, log_scales, strict=True)]
-        if not any(fit.diagnostics and fit.diagnostics.only_r_hat_fails for fit in fits):
+        traces = [_trace(model, *own, divergences) for own in zip(raw, log_scales, strict=True)]
+        if not any(trace.diagnostics and trace.diagnostics.only_r_hat_fails for trace in traces):
             break
-    return fits
+    return traces
 
 
-def _fit(model: Model, raw: Floats, log_scales: Floats, divergences: int) -> Fit:
+def _trace(model: SummaryModel, raw: Floats, log_scales: Floats, divergences: int) -> Trace:
     df = np.array([group.df for _, group in model.groups])[:, None, None]
     draws = np.concatenate([_stretched(raw, df, np), np.exp(log_scales)])
     errors, scales = np.split(draws.reshape(len(draws), -1), [len(raw)])
-    return Fit(errors, scales, diagnose(draws, divergences))
+    return Trace(errors, scales, diagnose(draws, divergences))
 
 
 def _stretched(raw: Any, df: Any, library: Any) -> Any:

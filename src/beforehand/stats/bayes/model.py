@@ -48,18 +48,18 @@ class Diagnostics:
 
 
 @dataclass(frozen=True)
-class Fit:
+class Trace:
     """The sampler's draws under one width of the priors, one chain after another."""
 
     errors: Floats
-    """For each of `Model.groups`, the truth less the estimate, in standard errors."""
+    """For each of `SummaryModel.groups`, the truth less the estimate, in standard errors."""
     scales: Floats
-    """For each of `Model.heavy`, the scale of its Student-t likelihood."""
+    """For each of `SummaryModel.heavy`, the scale of its Student-t likelihood."""
     diagnostics: Diagnostics | None
 
 
 @dataclass(frozen=True)
-class Model:
+class SummaryModel:
     parameters: Sequence[Parameter]
     scale: float
     """Of the Cauchy prior on each effect, in standard deviations of the units."""
@@ -137,11 +137,11 @@ class Model:
                 row[:] = weights @ means / precision, precision**-0.5
         return found
 
-    def marginals(self, fit: Fit, width: float) -> Floats:
+    def marginals(self, trace: Trace, width: float) -> Floats:
         """Each parameter's draws, in rising order."""
-        count = fit.errors.shape[1]
+        count = trace.errors.shape[1]
         sampled = {effect: np.full(count, effect.estimate) for effect in self.effects}
-        for (position, group), errors in zip(self.groups, fit.errors, strict=True):
+        for (position, group), errors in zip(self.groups, trace.errors, strict=True):
             sampled[self.effects[position]] += group.se * errors
 
         def marginal(parameter: Parameter) -> Floats:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from beforehand.stats.bayes.model import Fit, Model
+from beforehand.stats.bayes.model import SummaryModel, Trace
 from beforehand.stats.bayes.parameters import RateParameter
 from beforehand.stats.design import Floats
 
@@ -30,15 +30,17 @@ class Replicates:
         return Replicates(np.quantile(self.observed, shares), replicated, self.axis)
 
 
-def of_group(model: Model, fit: Fit, position: int, rng: np.random.Generator) -> Replicates:
+def of_group(
+    model: SummaryModel, trace: Trace, position: int, rng: np.random.Generator
+) -> Replicates:
     """The units' values in one of the model's groups, which must have residuals."""
     group = model.groups[position][1]
     assert group.residuals is not None
     residuals, sd = _some(group.residuals), group.se * np.sqrt(len(group.residuals))
-    chosen = rng.integers(fit.errors.shape[1], size=REPLICATES)
-    error, shape = fit.errors[position, chosen, None], (REPLICATES, len(residuals))
+    chosen = rng.integers(trace.errors.shape[1], size=REPLICATES)
+    error, shape = trace.errors[position, chosen, None], (REPLICATES, len(residuals))
     if model.tails and position in model.heavy:
-        scale = fit.scales[[*model.heavy].index(position), chosen, None]
+        scale = trace.scales[[*model.heavy].index(position), chosen, None]
         noise = scale * rng.standard_t(model.tails, shape)
     else:
         variance = (group.df + error**2) / rng.chisquare(group.df + 1, error.shape)
@@ -47,7 +49,7 @@ def of_group(model: Model, fit: Fit, position: int, rng: np.random.Generator) ->
     return Replicates(estimate + sd * residuals, estimate + group.se * error + sd * noise)
 
 
-def of_rate(model: Model, parameter: RateParameter, rng: np.random.Generator) -> Replicates:
+def of_rate(model: SummaryModel, parameter: RateParameter, rng: np.random.Generator) -> Replicates:
     """Each unit's rate, beside beta-binomial ones as clustered as the likelihood assumes."""
     rate = parameter.rate.by_unit
     trials, successes = (_some(row[rate.sizes > 0]) for row in rate.sums)

@@ -12,7 +12,7 @@ from beforehand.stats.intervals.combining import clipped, scaled
 from beforehand.stats.intervals.contrast import Contrast
 from beforehand.stats.intervals.cr2 import Guard, guarded, pooled_guard, pooled_variance
 from beforehand.stats.intervals.interval import Interval, t_quantile
-from beforehand.stats.intervals.t import welch_df
+from beforehand.stats.intervals.t import stratified_df
 
 
 def interval(contrast: Contrast, method: IntervalMethod) -> Interval:
@@ -27,7 +27,7 @@ def interval(contrast: Contrast, method: IntervalMethod) -> Interval:
         title = f"{CLOPPER_PEARSON.title}, on disjoint pairs"
         return scaled(Interval(estimate, limits, title, CLOPPER_PEARSON.references), weight)
     placements.require_spread()
-    error, df = placements.standard_error, welch_df(placements)
+    error, df = placements.standard_error, stratified_df(placements)
     trials = estimate * (1 - estimate) / error**2
 
     def wilson(tail: float) -> tuple[float, float]:

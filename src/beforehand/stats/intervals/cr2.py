@@ -19,7 +19,13 @@ from beforehand.stats.estimators.mean import Mean
 from beforehand.stats.estimators.rate import Rate
 from beforehand.stats.intervals import CR2, IntervalMethod, T, hall
 from beforehand.stats.intervals.contrast import Contrast
-from beforehand.stats.intervals.interval import Interval, Limits, envelope, t_limits
+from beforehand.stats.intervals.interval import (
+    Interval,
+    Limits,
+    envelope,
+    t_limits,
+    welch_satterthwaite,
+)
 
 _STUDENT, _WELCH = ("Student's t", T.references[:1]), ("Welch's t", T.references[1:])
 
@@ -139,7 +145,7 @@ def _welch_df(contrast: Contrast) -> float:
     """From each group's own variance, where CR2's would take their variances to be equal."""
     variances = np.array([RobustVariance(group).variance for group in contrast.groups])
     df = np.array([max(_kept_share(g) * len(g.held) - 1, 1) for g in contrast.groups])
-    return float(1 / ((variances / variances.sum()) ** 2 @ (1 / df)))
+    return welch_satterthwaite(variances, df)
 
 
 def _kept_share(contrast: Contrast) -> float:

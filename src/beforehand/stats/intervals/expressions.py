@@ -26,7 +26,7 @@ from beforehand.stats.intervals import (
     combining,
 )
 from beforehand.stats.intervals.fieller import (
-    Form,
+    WeightedSum,
     as_fraction,
     fieller,
     standardised,
@@ -146,7 +146,7 @@ class Intervals:
             return self._without_poles(formula, DIRICHLET.compute(whole))
         return self._bounded_by_parts(formula)
 
-    def _ratio(self, top: Form, bottom: Form) -> Interval:
+    def _ratio(self, top: WeightedSum, bottom: WeightedSum) -> Interval:
         statistics, like = [key for key in {**top, **bottom} if key], None
         if (
             len(statistics) == 2

@@ -20,18 +20,20 @@ from beforehand.stats.intervals.interval import Interval, first_root
 from beforehand.stats.operators import weighted_sum
 from beforehand.stats.statistic import NoInterval, Statistic
 
-Form: TypeAlias = Mapping[Statistic | None, float]
+WeightedSum: TypeAlias = Mapping[Statistic | None, float]
 """Weights on statistics, and under None a constant."""
 
 
-def as_fraction(formula: Formula) -> tuple[Form, Form] | None:
+def as_fraction(formula: Formula) -> tuple[WeightedSum, WeightedSum] | None:
     """A formula as one linear form over another, however it is spelt: a / b - 1 is (a - b) / b."""
     constant, parts = linear_form(formula)
-    sums: Form = {atom: weight for atom, weight in parts.items() if isinstance(atom, Statistic)}
+    sums: WeightedSum = {
+        atom: weight for atom, weight in parts.items() if isinstance(atom, Statistic)
+    }
     if len(sums) == len(parts):
         return weighted_sum([(1.0, sums), (constant, {None: 1.0})]), {None: 1.0}
-    numerators: list[tuple[float, Form]] = []
-    common: Form | None = None
+    numerators: list[tuple[float, WeightedSum]] = []
+    common: WeightedSum | None = None
     for atom, weight in parts.items():
         if not (isinstance(atom, Apply) and atom.operator == "/"):
             return None
@@ -51,7 +53,7 @@ def as_fraction(formula: Formula) -> tuple[Form, Form] | None:
     return weighted_sum([*numerators, (constant, common)]), common
 
 
-def _multiple(first: Form, second: Form) -> float | None:
+def _multiple(first: WeightedSum, second: WeightedSum) -> float | None:
     """How many times the second the first is, if it is a multiple of it."""
     if not first or first.keys() != second.keys():
         return None
@@ -59,17 +61,19 @@ def _multiple(first: Form, second: Form) -> float | None:
     return ratios[0] if np.allclose(ratios, ratios[0], rtol=1e-12, atol=0) else None
 
 
-def value_of(form: Form) -> float:
+def value_of(form: WeightedSum) -> float:
     return sum(weight * (key.estimate if key else 1.0) for key, weight in form.items())
 
 
-def is_never_negative(form: Form) -> bool:
+def is_never_negative(form: WeightedSum) -> bool:
     return all(
         weight > 0 and (key is None or isinstance(key, Rate)) for key, weight in form.items()
     )
 
 
-def fieller(top: Form, bottom: Form, interval_of: Callable[[Form], Interval]) -> Interval:
+def fieller(
+    top: WeightedSum, bottom: WeightedSum, interval_of: Callable[[WeightedSum], Interval]
+) -> Interval:
     """`interval_of` must use one method for every linear form that it is given."""
     if (denominator := value_of(bottom)) == 0:
         if not (is_never_negative(bottom) and value_of(top)):

@@ -67,8 +67,8 @@ def _of_group(group: Contrast) -> Interval:
     down = up = largest = 0.0
     for statistic, reduction, weight in group.parts:
         assert statistic.bounds
-        (own, totals), (count, total) = reduction.sums[:2, group.held], reduction.total[:2]
-        residuals += weight * (totals - own * total / count) / count
+        own, count = reduction.sizes[group.held], reduction.total[0]
+        residuals += weight * reduction.residuals(group.held)
         sizes += abs(weight) * own / count
         room = weight * (np.array(statistic.bounds) - statistic.estimate) * own.max() / count
         down, up = down - room.min(), up + room.max()

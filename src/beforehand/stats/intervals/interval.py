@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import scipy
 
+from beforehand.stats.design import Floats
 from beforehand.stats.statistic import NoInterval
 
 Limits: TypeAlias = Callable[[float], tuple[float, float]]
@@ -50,6 +51,11 @@ class Interval:
 
 def exactly(value: float) -> Interval:
     return Interval(value, lambda tail: (value, value))
+
+
+def welch_satterthwaite(variances: Floats, df: Floats) -> float:
+    """The degrees of freedom of a sum of independent variances, each with its own."""
+    return float(1 / ((variances / variances.sum()) ** 2 @ (1 / df)))
 
 
 def t_quantile(df: float, tail: float) -> float:

@@ -42,9 +42,8 @@ def _residuals(group: Contrast) -> tuple[Floats, Floats]:
     """Each unit's share of the rows, and what it adds to the estimate's error."""
     sizes, residuals = np.zeros((2, len(group.held)))
     for _, reduction, weight in group.parts:
-        (own, totals), (count, total) = reduction.sums[:, group.held], reduction.total
-        sizes += own
-        residuals += weight * (totals - own * total / count) / count
+        sizes += reduction.sizes[group.held]
+        residuals += weight * reduction.residuals(group.held)
     return sizes, residuals * sizes.sum()
 
 

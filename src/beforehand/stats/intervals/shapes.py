@@ -28,7 +28,7 @@ from beforehand.stats.intervals import (
     combining,
 )
 from beforehand.stats.intervals.fieller import (
-    Form,
+    WeightedSum,
     as_fraction,
     is_never_negative,
 )
@@ -36,7 +36,7 @@ from beforehand.stats.operators import INCREASING, KINKED, OPERATORS
 from beforehand.stats.statistic import Statistic
 
 
-def suits_fieller(top: Form, bottom: Form) -> bool:
+def suits_fieller(top: WeightedSum, bottom: WeightedSum) -> bool:
     """Rates made from the same cells, as F1's are, go to the jackknife under every spelling."""
     statistics = [key for key in {**top, **bottom} if key]
     if any(statistic.method for statistic in statistics):

@@ -27,7 +27,7 @@ from beforehand.stats.intervals import (
 from beforehand.stats.intervals.contrast import Contrast, Weights
 from beforehand.stats.intervals.crossed import crossed_interval, without_main_effects
 from beforehand.stats.intervals.fieller import (
-    Form,
+    WeightedSum,
 )
 from beforehand.stats.intervals.interval import NO_SPREAD, Interval, exactly
 from beforehand.stats.resampling import Resampler
@@ -42,7 +42,9 @@ class Sums:
         # Fieller's interval asks for the same one again and again, at other weights.
         self._alone = lru_cache(8)(lambda each: self.on_margins({each: 1.0}, method_of(each, AUTO)))
 
-    def interval(self, form: Form, method: IntervalMethod, like: Weights | None = None) -> Interval:
+    def interval(
+        self, form: WeightedSum, method: IntervalMethod, like: Weights | None = None
+    ) -> Interval:
         """A constant plus a weighted sum. With `like`, the method is the one for those weights."""
         weights = {statistic: weight for statistic, weight in form.items() if statistic}
         constant = form.get(None, 0.0)

@@ -8,10 +8,10 @@ import numpy as np
 
 from beforehand.stats.intervals import IntervalMethod
 from beforehand.stats.intervals.contrast import Contrast
-from beforehand.stats.intervals.interval import Interval, t_limits
+from beforehand.stats.intervals.interval import Interval, t_limits, welch_satterthwaite
 
 
-def welch_df(contrast: Contrast) -> float:
+def stratified_df(contrast: Contrast) -> float:
     """Satterthwaite's degrees of freedom, over the strata and over the units within each.
 
     Within a stratum, each statistic's variance is shared among the units that hold it. So a
@@ -27,14 +27,14 @@ def welch_df(contrast: Contrast) -> float:
         plain += held * units.each(share)
         corrected += held * units.each(share * count / (count - 1))
     used = (totals := units.totals(plain)) > 0
-    inverse = units.totals(plain * corrected)[used] / totals[used] ** 2
+    df = totals[used] ** 2 / units.totals(plain * corrected)[used]
     shares = units.variances(contrast.influence / contrast.standard_error)[used]
-    return max(float(shares.sum() ** 2 / (shares**2 @ inverse)), 1.0)
+    return max(welch_satterthwaite(shares, df), 1.0)
 
 
 def interval(contrast: Contrast, method: IntervalMethod) -> Interval:
     contrast.require_spread()
-    error, df = contrast.standard_error, welch_df(contrast)
+    error, df = contrast.standard_error, stratified_df(contrast)
     limits = t_limits(contrast.estimate, error, df)
     cautions = (*contrast.skewness_cautions(), *contrast.leverage_cautions())
     return replace(contrast.interval(method, limits), df=df, cautions=cautions)

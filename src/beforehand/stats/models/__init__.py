@@ -35,3 +35,8 @@ MODEL_ESTIMATORS = {each.name: each for each in (COEFFICIENT, JOINT_TEST, PREDIC
 def key_name(key: Key) -> str:
     """A coefficient as a contract writes it between brackets, such as `time, group=b`."""
     return ", ".join(f"{name}={level}" if level else name for name, level in key) or "intercept"
+
+
+def same_grouping(first: str | None, second: str | None) -> bool:
+    """Whether two names mean one grouping of random effects, as `a:b` and `b:a` do."""
+    return set((first or "").split(":")) == set((second or "").split(":"))

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy.optimize import minimize
 from statsmodels.duration.hazard_regression import PHReg
 
 from beforehand.stats.design import Floats
+from beforehand.stats.models.risk_sets import RiskSets
 from beforehand.stats.models.solution import SEPARATED, FixedEffects, Working
 from beforehand.stats.statistic import NoInterval
 
@@ -33,22 +34,31 @@ class ProportionalHazards(FixedEffects):
         ).x
         self.require_maximum()
 
+    @cached_property
+    def _sets(self) -> RiskSets:
+        return RiskSets(self.data)
+
     def _by_row(self, coefficients: Floats) -> tuple[Floats, Floats]:
-        """Each row's score and information."""
-        data, (count, width) = self.data, self.x.shape
-        assert data.event is not None
-        scores, information = np.zeros((count, width)), np.zeros((count, width, width))
-        predictor = self.x @ coefficients + data.offset
-        strata = np.zeros(count) if data.strata is None else data.strata
-        order = np.lexsort((data.outcome, strata))
-        for rows in np.split(order, np.flatnonzero(np.diff(strata[order])) + 1):
-            risk = np.exp(predictor[rows] - predictor[rows].max())
-            scores[rows], information[rows] = _contributions(
-                self.x[rows], data.outcome[rows], data.event[rows] == 1, risk
-            )
+        """Each row's score residual and information (Therneau and Grambsch 2000).
+
+        statsmodels' score residuals take quadratic time, and Breslow's ties.
+        """
+        sets, (count, width) = self._sets, self.x.shape
+        x = self.x[sets.order]
+        risks = sets.risks(x @ coefficients + self.data.offset[sets.order])
+        totals = sets.totals(np.column_stack([risks, risks[:, None] * x]))
+        means = totals / totals[:, :1]  # a 1, and then the risk set's mean of x
+        moments = means[:, :, None] * means[:, None, :] / totals[:, :1, None]
+        exposure = sets.exposures(moments.reshape(len(means), -1)).reshape(count, width + 1, -1)
+        identity = np.broadcast_to(np.eye(width), (count, width, width))
+        deviation = np.concatenate([x[:, :, None], -identity], axis=2)  # times `means`: x less them
+        expected = risks[:, None, None] * deviation @ exposure
+        scores, information = -expected[:, :, 0], expected @ deviation.mT
+        scores[sets.events] += sets.schoenfeld(x, risks)
         if not np.isfinite(information).all():
             raise NoInterval(SEPARATED)
-        return scores, information
+        places = np.argsort(sets.order)
+        return scores[places], information[places]
 
     def linearised(self) -> Working:
         """For each row, the square root of its information, and its score on that scale."""
@@ -58,33 +68,3 @@ class ProportionalHazards(FixedEffects):
         residuals = np.einsum("ijk,ij->ik", vectors, scores) / np.where(roots > 0, roots, np.inf)
         stacked = (vectors * roots[:, None, :]).mT.reshape(-1, width)
         return Working(stacked, residuals.ravel(), np.arange(count).repeat(width))
-
-
-def _contributions(x: Floats, time: Floats, event: Floats, risk: Floats) -> tuple[Floats, Floats]:
-    """Each row's score residual and information, in one stratum whose rows are in order of time.
-
-    statsmodels' score residuals take quadratic time and Breslow's ties. Under Efron's, the kth of
-    d tied events sees each of those d at a weight of 1 - k/d (Therneau and Grambsch 2000).
-    """
-
-    def running(values: Floats) -> Floats:
-        return np.concatenate([np.zeros((1, *values.shape[1:])), values.cumsum(axis=0)])
-
-    events = np.flatnonzero(event)
-    first, last = (np.searchsorted(time[events], time, side) for side in ("left", "right"))
-    start, end = first[events], last[events]
-    gone = (np.arange(len(events)) - start) / (end - start)
-    weighted = np.column_stack([risk, risk[:, None] * x])
-    at_risk = weighted[::-1].cumsum(axis=0)[::-1][np.searchsorted(time, time[events])]
-    tied = running(weighted[events])
-    totals = at_risk - gone[:, None] * (tied[end] - tied[start])
-    means = totals / totals[:, :1]  # a 1, and then the risk set's mean of x
-    moments = means[:, :, None] * means[:, None, :] / totals[:, :1, None]
-    exposure, spared = running(moments)[last], running(gone[:, None, None] * moments)
-    exposure[events] -= spared[end] - spared[start]
-    identity = np.broadcast_to(np.eye(x.shape[1]), (len(x), x.shape[1], x.shape[1]))
-    deviation = np.concatenate([x[:, :, None], -identity], axis=2)  # times `means`, x less its mean
-    expected = risk[:, None, None] * deviation @ exposure
-    scores, centres = -expected[:, :, 0], running(means[:, 1:])
-    scores[events] += x[events] - (centres[end] - centres[start]) / (end - start)[:, None]
-    return scores, expected @ deviation.mT

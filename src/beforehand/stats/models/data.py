@@ -32,6 +32,10 @@ class Matrix(NamedTuple):
     values: Floats
     keys: tuple[Key, ...]
 
+    def position(self, key: Key) -> int | None:
+        """A coefficient's column. A fallback may name an interaction's parts in another order."""
+        return next((at for at, each in enumerate(self.keys) if set(each) == set(key)), None)
+
 
 def model_matrix(terms: Sequence[CodedTerm], rows: int, *, sum_to_zero: bool = False) -> Matrix:
     """The columns of some terms, under R's `contr.treatment` or else under sum-to-zero coding."""
@@ -114,6 +118,11 @@ class ModelData:
             return np.array([*self.categories.values()])[self.outcome.astype(np.intp)]
         return self.outcome / self.sizes
 
+    @property
+    def random_effects(self) -> list[tuple[str, Key]]:
+        """The grouping and the term of each column of each block."""
+        return [(block.name, key) for block in self.blocks for key in block.z.keys]
+
     def repeated(self, counts: Codes) -> ModelData:
         """A resample, in which each copy of a unit is a new unit, with groups of its own."""
         rows = np.arange(len(self)).repeat(counts)
@@ -142,8 +151,25 @@ def numbered(codes: Codes) -> Codes:
     return np.unique_inverse(codes).inverse_indices
 
 
+def distinct_rows(*columns: Floats | Codes) -> tuple[Codes, Codes]:
+    """The first row of each kind, in the order of their values; and each row's kind."""
+    kinds: Codes = np.zeros(len(columns[0]), dtype=np.intp)
+    for column in np.column_stack(columns).T:
+        kinds = numbered(kinds * len(kinds) + np.unique_inverse(column).inverse_indices)
+    return np.unique(kinds, return_index=True)[1], kinds
+
+
 def is_nested(inner: Codes, outer: Codes) -> bool:
     """Whether each inner group lies within one outer group."""
     outer_of = np.zeros(inner.max() + 1, dtype=outer.dtype)
     outer_of[inner] = outer
     return bool((outer_of[inner] == outer).all())
+
+
+def bins_of(values: Floats, count: int) -> Codes:
+    """Each value's bin, of up to `count` that are about equally full. Ties share a bin."""
+    ranked = np.round((values - values.min()) / (np.ptp(values) or 1), 9)
+    distinct, codes, sizes = np.unique(ranked, return_inverse=True, return_counts=True)
+    middles = (sizes.cumsum() - sizes / 2) / len(values)
+    bins = np.arange(len(distinct)) if len(distinct) <= count else np.floor(middles * count)
+    return np.unique_inverse(bins).inverse_indices[codes]

@@ -5,19 +5,13 @@ from __future__ import annotations
 import numpy as np
 from mixedlm.estimation import GLMMOptimizer
 from mixedlm.families import Binomial, Poisson
-from numpy.polynomial.hermite_e import hermegauss
-from scipy.special import expit
 
 from beforehand.stats.design import Floats
-from beforehand.stats.models import Family
-from beforehand.stats.models.data import ModelData
 from beforehand.stats.models.glm import GeneralisedLinear, has_counts, residuals_of
 from beforehand.stats.models.mixed import Mixed
 from beforehand.stats.models.solution import UNCONVERGED
 from beforehand.stats.models.wald import BetweenWithin, Wald
 from beforehand.stats.statistic import NoInterval
-
-_NODES, _WEIGHTS = hermegauss(40)
 
 
 class GeneralisedMixed(Mixed):
@@ -67,16 +61,3 @@ class GeneralisedMixed(Mixed):
 
     def influence(self, contrast: Floats) -> Floats:
         return self.x @ (self._covariance @ contrast)[: self.x.shape[1]] * self._residuals
-
-    def mean(self, predictor: Floats, others: Floats, rows: ModelData) -> Floats:
-        """The mean over new groups, and not the value for a group whose effects are all zero."""
-        return mean_over_groups(rows.family, predictor, self.row_variances(others, rows))
-
-
-def mean_over_groups(family: Family, predictor: Floats, variances: Floats) -> Floats:
-    """Each row's expected outcome, when a normal effect of some variance joins its predictor."""
-    if family == "poisson":
-        return np.exp(predictor + variances / 2)
-    spread = np.sqrt(variances)
-    chances = (w * expit(predictor + at * spread) for at, w in zip(_NODES, _WEIGHTS, strict=True))
-    return np.asarray(sum(chances) / _WEIGHTS.sum())

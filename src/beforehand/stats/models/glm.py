@@ -31,9 +31,6 @@ class GeneralisedLinear(FixedEffects):
         root = np.sqrt(np.maximum(variances, np.finfo(float).tiny))
         return Working(self.x * root[:, None], residuals / root, np.arange(len(root)))
 
-    def mean(self, predictor: Floats, others: Floats, rows: ModelData) -> Floats:
-        return np.asarray(expit(predictor) if rows.family == "binomial" else np.exp(predictor))
-
 
 def residuals_of(data: ModelData, predictor: Floats) -> tuple[Floats, Floats]:
     """Each count less its expectation, and its variance."""

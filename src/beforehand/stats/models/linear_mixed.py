@@ -106,7 +106,7 @@ class _Satterthwaite(Wald):
         references = [SATTERTHWAITE, "Kuznetsova, Brockhoff and Christensen (2017)"]
         super().__init__(covariance, "Satterthwaite's t", references, rows - columns)
         self._spread, self._cap = fit.optimum_covariance, None
-        self._slopes = np.array(
+        self._derivatives = np.array(
             [
                 (fit.covariance(fit.optimum + step) - fit.covariance(fit.optimum - step))
                 / (2 * step.sum())
@@ -119,7 +119,7 @@ class _Satterthwaite(Wald):
             self.references += BetweenWithin.REFERENCES
 
     def df(self, contrast: Floats) -> float:
-        gradient = self._slopes @ contrast @ contrast / (contrast @ self.covariance @ contrast)
+        gradient = self._derivatives @ contrast @ contrast / (contrast @ self.covariance @ contrast)
         most = self._cap.df(contrast) if self._cap else self.residual_df
         return float(np.clip(2 / (gradient @ self._spread @ gradient), 1, most))
 
@@ -185,5 +185,5 @@ class MetaAnalysis(LinearMixed):
         rows, weights = self._plain.working.rows, self._weights / self._sigma**2
         leverage = ((rows @ self._plain.inverse_information) * rows).sum(axis=1)
         within = (len(rows) - rows.shape[1]) / (weights @ (1 - leverage))
-        between = self.row_variances(self.optimum, self.data).mean()
+        between = self.random_variances(self.data).mean()
         return float(between / (between + within))

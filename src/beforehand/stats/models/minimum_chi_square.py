@@ -36,23 +36,25 @@ def minimum_chi_square(
 
     @lru_cache(4)
     def limits(tail: float) -> tuple[float, float]:
-        reach = root * t_quantile(df, tail)
-        found = function(reach @ starts.T)
+        ellipsoid = root * t_quantile(df, tail)
+        found = function(ellipsoid @ starts.T)
         if not np.isfinite(found).all():
             raise NoInterval("it has no value at some limits of its terms")
         width = float(np.ptp(found)) or 1.0
 
-        def slopes(at: Floats) -> Floats:
-            up, down = (function(reach @ (at[:, None] + step * axes)) for step in (_STEP, -_STEP))
+        def jacobian(at: Floats) -> Floats:
+            up, down = (
+                function(ellipsoid @ (at[:, None] + step * axes)) for step in (_STEP, -_STEP)
+            )
             return (up - down) / (2 * _STEP)
 
         def extreme(sign: int) -> float:
             best = int(np.argmax(sign * found))
             point = scipy.optimize.minimize(
-                lambda at: -sign * (function(reach @ at) - found[best]) / width,
+                lambda at: -sign * (function(ellipsoid @ at) - found[best]) / width,
                 starts[best],
                 method="SLSQP",
-                jac=lambda at: -sign * slopes(at) / width,
+                jac=lambda at: -sign * jacobian(at) / width,
                 constraints={
                     "type": "ineq",
                     "fun": lambda at: 1 - at @ at,
@@ -60,7 +62,7 @@ def minimum_chi_square(
                 },
                 tol=1e-10,
             ).x
-            there = function(reach @ point / max(np.linalg.norm(point), 1))
+            there = function(ellipsoid @ point / max(np.linalg.norm(point), 1))
             return sign * float(np.fmax(sign * there, sign * found[best]))
 
         return extreme(-1), extreme(1)

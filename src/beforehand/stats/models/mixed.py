@@ -17,7 +17,7 @@ from mixedlm.matrices.design import ModelMatrices, RandomEffectStructure
 
 from beforehand.stats.design import Floats
 from beforehand.stats.intervals.interval import Interval
-from beforehand.stats.models.data import ModelData, RandomBlock
+from beforehand.stats.models.data import RandomBlock
 from beforehand.stats.models.solution import UNCONVERGED, Solution
 from beforehand.stats.statistic import NoInterval
 
@@ -60,19 +60,13 @@ class Mixed(Solution):
         """The length of θ."""
         return int(self._places[-1][-1].stop)
 
-    def factors(self, at: Floats) -> list[Floats]:
-        """For each block, the Cholesky factor of its effects' covariance, in their own units."""
-        found = []
+    def factors(self, at: Floats | None = None) -> list[Floats]:
+        at, found = self.optimum if at is None else at, []
         for places, scales in zip(self._places, self._scales, strict=True):
             factor = np.zeros((len(places), len(places)))
             factor[np.tril_indices(len(places))] = at[places[0].start : places[-1].stop]
             found.append(factor * self.sigma(at) / scales[:, None])
         return found
-
-    def row_variances(self, at: Floats, rows: ModelData) -> Floats:
-        """The variance that the random effects add to each row's linear predictor."""
-        pairs = zip(rows.blocks, self.factors(at), strict=True)
-        return np.asarray(sum(((b.z.values @ factor) ** 2).sum(axis=1) for b, factor in pairs))
 
     def matrices(self, outcome: Floats, weights: Floats, offset: Floats) -> ModelMatrices:
         """mixedlm is given numbers alone, and never a name or a formula."""
@@ -141,7 +135,7 @@ class Mixed(Solution):
     def sd_interval(self, block: int, column: int) -> Interval:
         """The profile likelihood's interval for a random effect's standard deviation."""
         place, scale = self._places[block][column], self._scales[block][column]
-        estimate = float(np.linalg.norm(self.factors(self.optimum)[block][column]))
+        estimate = float(np.linalg.norm(self.factors()[block][column]))
         start = self.optimum.copy()
         start[place.stop - 1] += not start[place].any()
 

@@ -8,7 +8,6 @@ from scipy.special import expit
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 from beforehand.stats.design import Floats
-from beforehand.stats.models.data import ModelData
 from beforehand.stats.models.solution import FixedEffects, Working
 from beforehand.stats.models.wald import Wald
 from beforehand.stats.statistic import NoInterval
@@ -29,15 +28,15 @@ class ProportionalOdds(FixedEffects):
         self.require_maximum()
 
     def linearised(self) -> Working:
-        """A row for each row's every category: the slopes of its chance, over the root of that."""
+        """A row for each row's every category: the gradient of its chance, over its root."""
         (count, width), categories = self.x.shape, len(self.data.categories)
         predictor = self.x @ self.parameters[:width] + self.data.offset
         below, above = _cumulative(predictor, self.parameters[width:])
         chances = np.where(below[:, 1:] < 0.5, np.diff(below), -np.diff(above))
         root, density = np.sqrt(np.maximum(chances, np.finfo(float).tiny)), below * above
         steps = np.diff(np.eye(categories + 1)[:, 1:-1], axis=0)
-        slopes = -np.diff(density)[:, :, None] * self.x[:, None], steps * density[:, None, 1:-1]
-        rows = np.concatenate(slopes, axis=2) / root[:, :, None]
+        gradient = -np.diff(density)[:, :, None] * self.x[:, None], steps * density[:, None, 1:-1]
+        rows = np.concatenate(gradient, axis=2) / root[:, :, None]
         residuals = ((self.data.outcome[:, None] == np.arange(categories)) - chances) / root
         owners = np.arange(count).repeat(categories)
         return Working(rows.reshape(len(owners), -1), residuals.ravel(), owners)
@@ -52,10 +51,6 @@ class ProportionalOdds(FixedEffects):
         errors = super().classical()
         errors.covariance = jacobian @ np.linalg.solve(-self._model.hessian(own), jacobian.T)
         return errors
-
-    def mean(self, predictor: Floats, others: Floats, rows: ModelData) -> Floats:
-        chances = np.diff(_cumulative(predictor, others)[0])
-        return np.asarray(chances @ list(rows.categories.values()))
 
 
 def _cumulative(predictor: Floats, thresholds: Floats) -> tuple[Floats, Floats]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from beforehand.stats.design import Codes, Floats
 from beforehand.stats.models.data import ModelData
+from beforehand.stats.models.predictions import expected_outcomes, random_variances
 from beforehand.stats.models.robust import ClusterRobust
 from beforehand.stats.models.wald import Wald
 from beforehand.stats.statistic import NoInterval
@@ -54,9 +55,21 @@ class Solution(ABC):
     def influence(self, contrast: Floats) -> Floats:
         """Each row's influence on a contrast of the parameters, to first order."""
 
+    def factors(self, at: Floats | None = None) -> list[Floats]:
+        """For each block of random effects, the Cholesky factor of their covariance.
+
+        They are the estimated ones, or else those `at` other variance parameters.
+        """
+        return []
+
+    def random_variances(self, rows: ModelData, at: Floats | None = None) -> Floats:
+        return random_variances((block.z.values for block in rows.blocks), self.factors(at))
+
     def mean(self, predictor: Floats, others: Floats, rows: ModelData) -> Floats:
         """Each row's expected outcome, from its linear predictor and the other parameters."""
-        return predictor
+        if rows.family == "normal":
+            return predictor
+        return expected_outcomes(rows, predictor, others, self.random_variances(rows, others))
 
     def residuals(self) -> tuple[Floats, Floats]:
         """Each row's outcome less its fitted value, and that value. Counts of trials are shares."""

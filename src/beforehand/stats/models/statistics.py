@@ -135,10 +135,10 @@ def prediction(
         return np.asarray(OPERATORS[link](np.array(means)))
 
     data, parameters = at(), fit.parameters
-    shares, slopes = over * data.sizes / (over @ data.sizes), np.ones(len(data))
+    shares, sensitivity = over * data.sizes / (over @ data.sizes), np.ones(len(data))
     if data.family != "normal":
-        slopes = (mean(data, parameters, _STEP) - mean(data, parameters, -_STEP)) / (2 * _STEP)
-    gradient = list((shares * slopes) @ data.x.values)
+        sensitivity = (mean(data, parameters, _STEP) - mean(data, parameters, -_STEP)) / (2 * _STEP)
+    gradient = list((shares * sensitivity) @ data.x.values)
     for step in _STEP * np.eye(len(parameters))[width:]:
         change = mean(data, parameters + step) - mean(data, parameters - step)
         gradient.append(shares @ change / (2 * _STEP))

@@ -9,7 +9,7 @@ import numpy as np
 import scipy
 
 from beforehand.stats.design import Codes, Floats
-from beforehand.stats.intervals.interval import FTest
+from beforehand.stats.intervals.interval import FTest, welch_satterthwaite
 from beforehand.stats.models.data import RandomBlock, is_nested
 from beforehand.stats.statistic import NoInterval
 
@@ -92,8 +92,8 @@ class BetweenWithin(Wald):
             between = np.zeros_like(contrast)
             between[: len(directions)] = directions @ (contrast[: len(directions)] @ directions)
             parts = [part @ self.covariance @ part for part in (between, contrast - between)]
-            share = float(parts[0] / sum(parts))
-            least = min(least, max(1 / (share**2 / df + (1 - share) ** 2 / self.residual_df), df))
+            pooled = welch_satterthwaite(np.array(parts), np.array([df, self.residual_df]))
+            least = min(least, max(pooled, df))
         return float(least)
 
 

@@ -6,11 +6,10 @@ from pandas import DataFrame
 from beforehand.analysis.recorded_tables import RecordedTable
 from beforehand.contract import Plan
 from beforehand.contract.looks import planned_n
-from beforehand.contract.plan import terms_in
+from beforehand.contract.plan import columns_in, terms_in
 from beforehand.errors import Refusal
 from beforehand.ledger.history import Attempt
 from beforehand.ledger.record import Record
-from beforehand.tables.expressions import columns_in
 from beforehand.tables.groups import unit_codes
 
 # In a random order, the correlation of each unit's rank with the next one's is 0 ± 1/√n.

@@ -9,9 +9,9 @@ from scipy.special import expit
 
 from beforehand.stats.bayes.predictive import REPLICATES, Replicates
 from beforehand.stats.bayes.regression.draws import Draws
-from beforehand.stats.bayes.regression.rows import risk_sets
 from beforehand.stats.design import Codes, Floats
-from beforehand.stats.models.data import numbered
+from beforehand.stats.models.data import bins_of, numbered
+from beforehand.stats.models.risk_sets import RiskSets
 
 _MOST_ROWS = 5000
 _BINS = 8
@@ -36,7 +36,7 @@ def checks(draws: Draws, rng: np.random.Generator) -> Iterator[tuple[str, Replic
     elif data.family == "binomial" and data.sizes.max() == 1:
         predictor = data.x.values[rows] @ draws.parameters.mean(axis=0) + data.offset[rows]
         axis = "rows, by their fitted chance"
-        yield "share of successes", _means(observed, replicated, _bins(predictor), axis)
+        yield "share of successes", _means(observed, replicated, bins_of(predictor, _BINS), axis)
     else:
         yield "rows", Replicates(observed, replicated, "rows, from lowest to highest").ranked()
     if (units := numbered(data.units[rows])).max() + 1 < len(rows):
@@ -70,7 +70,7 @@ def _events_by_period(draws: Draws, chosen: Codes, rng: np.random.Generator) -> 
     Under proportional hazards the model expects that share rightly in every period of follow-up.
     """
     data = draws.fit.data
-    order, sets = risk_sets(data)
+    order = (sets := RiskSets(data)).order
     x, offset = draws.fit.solution.x[order], data.offset[order] - data.offset.mean()
     coefficients = np.linalg.solve(draws.fit.basis, draws.parameters[chosen].T).T
     predictor = x @ coefficients.mean(axis=0) + offset
@@ -78,24 +78,13 @@ def _events_by_period(draws: Draws, chosen: Codes, rng: np.random.Generator) -> 
     higher = predictor > predictor.min() if higher.all() else higher
 
     def chances(own: Floats) -> Floats:
-        risks = np.exp(x @ own + offset) * [higher, np.ones(len(x))]
-        running = np.pad(risks.cumsum(axis=1), ((0, 0), (1, 0)))
-        tied = np.pad(risks[:, sets.events].cumsum(axis=1), ((0, 0), (1, 0)))
-        part, whole = (
-            running[:, sets.at_risk[1]]
-            - running[:, sets.at_risk[0]]
-            - sets.gone * (tied[:, sets.ties[1]] - tied[:, sets.ties[0]])
-        )
+        risks = sets.risks(x @ own + offset)
+        part, whole = sets.totals(np.column_stack([risks * higher, risks])).T
         return np.asarray(part / whole)
 
     replicated = np.array([rng.uniform(size=len(sets.gone)) < chances(c) for c in coefficients])
-    periods = _bins(data.outcome[order][sets.events])
+    periods = bins_of(data.outcome[order][sets.events], _BINS)
     return _means(higher[sets.events] * 1.0, replicated * 1.0, periods, "periods of follow-up")
-
-
-def _bins(values: Floats) -> Codes:
-    """Groups of about equal size, in rising order. Equal values stay together."""
-    return numbered(np.searchsorted(np.sort(values), values) * _BINS // len(values))
 
 
 def _means(observed: Floats, replicated: Floats, groups: Codes, axis: str) -> Replicates:

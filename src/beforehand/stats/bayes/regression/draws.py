@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from beforehand.stats.design import Floats
 from beforehand.stats.models.data import ModelData
 from beforehand.stats.models.fit import Fit
+from beforehand.stats.models.predictions import MeanPrediction
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,22 +36,6 @@ class Draws:
 
     def prediction(self, at: ModelData, over: NDArray[np.bool_]) -> Floats:
         """The mean prediction over some rows, with the random effects integrated out."""
-        width, shares = len(at.x.keys), over * at.sizes / (over @ at.sizes)
-        if at.family == "normal":
-            return np.asarray(self.parameters @ (shares @ at.x.values) + shares @ at.offset)
-        table = np.column_stack([at.x.values, at.offset, *(block.z.values for block in at.blocks)])
-        _, kept, copies = np.unique(table[over], axis=0, return_index=True, return_inverse=True)
-        kept, weights = np.flatnonzero(over)[kept], np.bincount(copies.ravel(), shares[over])
-        x, offset, z = at.x.values[kept], at.offset[kept], [b.z.values[kept] for b in at.blocks]
-
-        def means(parameters: Floats, *factors: Floats) -> Floats:
-            predictor = x @ parameters[:width] + offset
-            if not factors:
-                return self.fit.solution.mean(predictor, parameters[width:], at)
-            from beforehand.stats.models.generalised_mixed import mean_over_groups  # mixedlm
-
-            parts = (((a @ b) ** 2).sum(axis=1) for a, b in zip(z, factors, strict=True))
-            return mean_over_groups(at.family, predictor, np.asarray(sum(parts)))
-
+        mean, width = MeanPrediction(at, over), len(at.x.keys)
         each = zip(self.parameters, *self.factors, strict=True)
-        return np.array([weights @ means(*draw) for draw in each])
+        return np.array([mean.at(own[:width], own[width:], factors) for own, *factors in each])

@@ -178,13 +178,9 @@ def _guesses(priors: Priors) -> Floats:
     """Where each spread starts: at its estimate, unless that is near zero."""
     solution, guesses = priors.fit.solution, []
     sigma = solution.residual_sd or priors.outcome_sd
-    if blocks := priors.fit.data.blocks:
-        from beforehand.stats.models.mixed import Mixed  # it loads mixedlm
-
-        assert isinstance(solution, Mixed)
-        for block, factor in zip(blocks, solution.factors(solution.optimum), strict=True):
-            error = sigma * np.sqrt(block.count / (block.z.values**2).sum(axis=0))
-            guesses += list(np.maximum(np.linalg.norm(factor, axis=1), error / 2))
+    for block, factor in zip(priors.fit.data.blocks, solution.factors(), strict=True):
+        error = sigma * np.sqrt(block.count / (block.z.values**2).sum(axis=0))
+        guesses += list(np.maximum(np.linalg.norm(factor, axis=1), error / 2))
     return np.array(guesses + [sigma] * (solution.residual_sd is not None))
 
 

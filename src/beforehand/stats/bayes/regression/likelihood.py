@@ -11,8 +11,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from beforehand.stats.bayes.regression.rows import DistinctRows, Reduced, RiskSets
+from beforehand.stats.bayes.regression.rows import DistinctRows, Reduced
 from beforehand.stats.bayes.sampler import pt
+from beforehand.stats.models.risk_sets import RiskSets
 
 Data: TypeAlias = Callable[[str, Any], Any]
 """Puts an array in the graph, under a name of our own."""

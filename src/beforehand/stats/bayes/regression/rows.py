@@ -3,30 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from beforehand.stats.design import Codes, Floats
 from beforehand.stats.models import Family
-from beforehand.stats.models.data import ModelData
+from beforehand.stats.models.data import ModelData, distinct_rows
 from beforehand.stats.models.fit import Fit
+from beforehand.stats.models.risk_sets import RiskSets
 
 _FEW_COLUMNS, _MOST_COLUMNS = 300, 750
 _DENSE_GAIN = 3  # a matrix product takes about this many values in the time that indexing takes one
-
-
-class RiskSets(NamedTuple):
-    """For rows in order of stratum and then of falling time. A span is a start and a stop."""
-
-    events: Codes
-    at_risk: tuple[Codes, Codes]
-    """For each event, the span of the rows that were at risk of it."""
-    ties: tuple[Codes, Codes]
-    """For each event, the span of the events at its time."""
-    gone: Floats
-    """For each event, the share of those that Efron's approximation takes to have left."""
 
 
 @dataclass(frozen=True)
@@ -76,12 +64,11 @@ def rows_of(fit: Fit) -> Reduced | DistinctRows:
         return _reduced(fit, z, groups)
     offset = data.offset - data.offset.mean() * (data.family in ("ordinal", "cox"))
     if data.family == "cox":
-        kept, sets = risk_sets(data)
-        weights = np.ones(len(data))
+        sets = RiskSets(data)
+        kept, weights = sets.order, np.ones(len(data))
     else:
-        table = np.column_stack([data.x.values, offset, *z, *groups, data.outcome, data.sizes])
-        _, kept, copies = np.unique(table, axis=0, return_index=True, return_inverse=True)
-        weights, sets = np.bincount(copies.ravel(), precisions(data)).astype(np.float64), None
+        kept, kinds = distinct_rows(data.x.values, offset, *z, *groups, data.outcome, data.sizes)
+        weights, sets = np.bincount(kinds, precisions(data)).astype(np.float64), None
     return DistinctRows(
         data.family,
         x[kept],
@@ -97,20 +84,6 @@ def rows_of(fit: Fit) -> Reduced | DistinctRows:
 
 def precisions(data: ModelData) -> Floats:
     return np.ones(len(data)) if data.se is None else data.se**-2
-
-
-def risk_sets(data: ModelData) -> tuple[Codes, RiskSets]:
-    """The order that the rows must be in, and their risk sets."""
-    assert data.event is not None
-    strata = np.zeros(len(data), dtype=np.intp) if data.strata is None else data.strata
-    moments = strata * len(data) + np.unique_inverse(-data.outcome).inverse_indices
-    order = np.argsort(moments, kind="stable")
-    moments, strata, events = moments[order], strata[order], np.flatnonzero(data.event[order])
-    times = moments[events]
-    at_risk = strata.searchsorted(strata[events]), moments.searchsorted(times, "right")
-    first, last = times.searchsorted(times), times.searchsorted(times, "right")
-    gone = (np.arange(len(events)) - first) / (last - first)
-    return order, RiskSets(events, at_risk, (first, last), gone)
 
 
 def _reduced(fit: Fit, z: list[Floats], groups: list[Codes]) -> Reduced:

@@ -16,7 +16,7 @@ from beforehand.stats.bayes.regression.rows import DistinctRows, Reduced
 from beforehand.stats.bayes.sampler import THINNING, diagnose, nuts
 from beforehand.stats.design import Floats
 
-_CAREFUL = 0.99
+_HIGHEST_ACCEPT = 0.99
 _DEEPEST = 8  # at most 255 steps a draw, so that a posterior that cannot be sampled fails soon
 _LEAST_KEPT = 0.5
 
@@ -35,8 +35,8 @@ class Sample:
         self._rows, self._priors, self._sampling = rows, priors, sampling
         self._graph = Graph(rows, priors)
         self.diagnostics = self._run(sampling, 1)
-        if self.diagnostics.divergences and sampling.target_accept < _CAREFUL:
-            sampling = replace(sampling, target_accept=_CAREFUL)
+        if self.diagnostics.divergences and sampling.target_accept < _HIGHEST_ACCEPT:
+            sampling = replace(sampling, target_accept=_HIGHEST_ACCEPT)
             self.diagnostics = self._run(sampling, 1)
         if self.diagnostics.fault and not self.diagnostics.divergences:
             self.diagnostics = self._run(sampling, THINNING)
