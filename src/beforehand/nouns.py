@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from typing import Protocol
 
 from beforehand.text import plural
 
@@ -23,6 +24,43 @@ def counted(amount: int, column: str, otherwise: str = "unit") -> str:
 def plural_noun(column: str) -> str:
     """Write "items" for the column `item`."""
     return counted(2, column).removeprefix("2 ")
+
+
+class _Table(Protocol):
+    @property
+    def unit(self) -> str | None: ...
+    @property
+    def key(self) -> tuple[str, ...]: ...
+
+
+def unit_column(table: _Table) -> str:
+    """The column that names a table's units: its `unit`, or its one key, if it has either."""
+    return table.unit or (table.key[0] if len(table.key) == 1 else "observation")
+
+
+def own_word(text: str, *columns: str) -> str:
+    """Put the user's word in place of "unit" in one of Beforehand's own sentences.
+
+    Whatever is in quotation marks is the user's, and is left as it is.
+    """
+    one = " or ".join(dict.fromkeys(counted(1, column).removeprefix("1 ") for column in columns))
+    many = " or ".join(dict.fromkeys(map(plural_noun, columns)))
+    article = "an" if re.match("[aeio]|u(?!ni|s[ae])|hour", one, re.IGNORECASE) else "a"
+
+    def replaced(found: re.Match[str]) -> str:
+        if not found["noun"]:
+            return found[0]
+        words = many if found["noun"].endswith("s") else one
+        words = f"{article} {words}" if found["article"] else words
+        words += found["owns"] and ("'" if words.endswith("s") else "'s")
+        return words[0].upper() + words[1:] if found[0][0].isupper() else words
+
+    quoted = r'"[^"]*"|“[^”]*”'
+    return re.sub(
+        quoted + r"|\b(?P<article>[Aa] )?(?<!per )(?P<noun>[Uu]nits?)\b(?P<owns>(?:(?<=s)')?)",
+        replaced,
+        text,
+    )
 
 
 def counted_members(amount: int, columns: Collection[str]) -> str:

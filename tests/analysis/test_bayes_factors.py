@@ -224,8 +224,8 @@ def test_the_report_and_the_exports_name_it_and_verify_recomputes_it(tmp_path):
     workspace.add(NULL_ROWS)
     assert "Its Bayes factor is 3.24" in " ".join(workspace.cli("report").out.split())
     workspace.cli("export", "--to", tmp_path / "paper")
-    for page in ("reports/study/report.md", "paper/results.md"):
-        text = (tmp_path / page).read_text()
+    for pages in ("reports/study/report.md", "paper/*.md"):
+        text = "".join(page.read_text() for page in tmp_path.glob(pages)).replace("*", "")
         assert "JZS Bayes factor of a paired t test" in text
         assert "No positive control showed" in text
     assert "reaches the registered" in (tmp_path / "reports/study/report.html").read_text()

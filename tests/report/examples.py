@@ -87,6 +87,7 @@ def frozen(mark="", **more):
         "model": Column(kind="levels", levels=tuple(SIZES), numbers=tuple(SIZES.values())),
         "seed": Column(kind="integer"),
         "y": Column(kind="number"),
+        "ok": Column(kind="boolean"),
     }
     contract = Contract(
         title=f"Does practice help?{mark}",
@@ -95,7 +96,7 @@ def frozen(mark="", **more):
                 columns=columns, unit="item", crossed="seed", n=40, exclude={"slow": "y > 9"}
             )
         },
-        estimands={"gain": "mean(y)", "cost": "mean(y)"},
+        estimands={"gain": "mean(y)", "cost": "mean(y)", "delta by probe": "mean(y)"},
         gates={"room by probe": GateSpec(require="mean(ok) >= 0.5", guards=("delta",))},
         verdicts={"Helps": "gain > 0"},
         labels={"gain": f"the gain from practice{mark}", "Helps": f"Practice helps.{mark}"},

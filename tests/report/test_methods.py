@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from beforehand.analysis.results import Estimate
 from beforehand.report import methods, wording
-from beforehand.report.claims import visible_text
 from beforehand.report.exports import forms, manuscript
 from beforehand.report.inline import plain
 from beforehand.report.numbers import level, p_value
@@ -33,8 +32,7 @@ bayes: false
 
 
 def texts(study, result):
-    paper = visible_text("results.md", manuscript.files(result)["results.md"])
-    return [page(study), page(study, "report.md"), paper]
+    return [page(study), page(study, "report.md")]
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +42,7 @@ def sleep(tmp_path_factory):
     return reported(tmp_path_factory.mktemp("sleep"), text, sleep_rows())
 
 
-def test_the_page_and_the_paper_give_the_method_error_df_and_p_of_students_data(sleep):
+def test_the_page_gives_the_method_error_df_and_p_of_students_data(sleep):
     # R: t.test(second, first, paired = TRUE) gives stderr 0.38896, df 9 and p = 0.002833.
     for text in texts(*sleep):
         assert "Student (1908)" in text
@@ -52,12 +50,6 @@ def test_the_page_and_the_paper_give_the_method_error_df_and_p_of_students_data(
         assert re.search(r"two-sided p = 0\.0028 at α = 0\.1\b", text)
         assert re.search(r"the BCa bootstrap .* gives Better.* the same status", text)
         assert "studentised" not in text
-    macros = manuscript.numbers(sleep[1])
-    assert [macros[key] for key in ("gain.se", "gain.df", "Better.1.p")] == [
-        "0.389",
-        "9",
-        "= 0.0014",
-    ]
 
 
 def test_a_two_sided_clause_and_the_branches_of_an_or_read_properly(sleep):
@@ -73,6 +65,9 @@ def test_a_method_that_was_registered_but_did_not_apply_is_not_named_as_used(tmp
     for text in [*texts(study, result), forms.osf(result), forms.aspredicted(result)]:
         assert "The method of every interval is Clopper–Pearson (Clopper and Pearson, 1934)" in text
         assert "studentised" not in text
+    method = manuscript.files(result)["methods.md"]
+    assert "by this method: Clopper–Pearson (Clopper & Pearson, 1934)" in method
+    assert "studentised" not in method
 
 
 def test_before_data_the_forms_name_no_method_as_used():

@@ -129,17 +129,19 @@ def test_a_joint_test_is_given_by_its_statistic_in_every_format(anova):
     for text in (
         page(study).partition("What was predicted")[0],
         markdown,
-        paper["results.md"],
         terminal,
     ):
         assert expected in text
         assert re.search(r"χ²\(2\) = [\d.]+, p = [\d.]+ at α = 0.01", text)
         assert not re.search("∞|Cohen", text)
-    assert "Type III F test, from classical t" in paper["results.md"]
+    assert expected.replace("F", "*F*").replace("p ", "*p* ") in paper["results.md"]
+    assert re.search(r"χ²\(2\) = [\d.]+, \*p\* [=<] \.\d+ \(α = \.01\)", paper["results.md"])
+    assert not re.search("∞|Cohen", paper["results.md"] + paper["methods.md"])
+    assert "Type III *F* test, from classical *t*" in paper["methods.md"]
     assert "[U+" not in "".join(paper.values()).replace("[U+#1]", "")
     assert "beforehandchar{00B2}" not in "".join(paper.values())
     used = re.findall(r"\\beforehand\{study\}\{(.*?)\}", paper["results.tex"] + paper["models.tex"])
-    assert "model:fit[arm].test" in used
+    assert "model:fit[arm].test.p" in used
     assert all(f"{{study}}{{{key}}}" in paper["numbers.tex"] for key in used)
 
 
@@ -197,8 +199,8 @@ verdicts:
     first_screen, _, body = page(study).partition("What was predicted")
     assert "A registered fallback was used for fit" in first_screen
     assert "No fit for none. The design is rank-deficient" in first_screen
-    for text in (body, manuscript.files(result)["results.md"].replace("`", "")):
-        assert "is a linear mixed model, rt ~ prime + (1 | person)" in text
+    for text in (body, manuscript.files(result)["methods.md"].replace("`", "")):
+        assert "s a linear mixed model, rt ~ prime + (1 | person)" in text
         assert "rt ~ prime + (prime | person) was not used, since" in text
 
 

@@ -106,6 +106,18 @@ def test_an_export_of_the_first_release_is_replaced_but_not_a_users_figure(tmp_p
     assert [path.name for path in tmp_path.glob("figures/*")] == ["mine.pdf"]
 
 
+def test_an_edit_to_an_export_of_the_first_release_outlasts_exporting_and_erasing(tmp_path):
+    edited = OLD_RESULTS + "…). A paragraph of my own."
+    write(tmp_path, {"osf.txt": OLD_FORM, "results.tex": edited})
+    both = [tmp_path / "osf.txt", tmp_path / "results.tex"]
+    assert saving.remove_export(tmp_path, "practice") == ([], both)
+    for _ in range(2):
+        export(with_results(), tmp_path)
+    (copy,) = tmp_path.glob("export-0.1.0-*/results.tex")
+    assert copy in saving.remove_export(tmp_path, "practice")[1]
+    assert copy.read_text() == edited
+
+
 def test_an_interrupted_export_can_be_repeated(tmp_path, monkeypatch):
     saving.save_export(tmp_path, {"a.txt": "1", "b.txt": "1"})
     write_whole = saving.write_whole

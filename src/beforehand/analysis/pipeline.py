@@ -8,6 +8,7 @@ import numpy as np
 
 from beforehand.analysis.bayes.fit import posterior_of
 from beforehand.analysis.bayes.storage import PosteriorStore
+from beforehand.analysis.descriptives import descriptives
 from beforehand.analysis.estimands import detail_of, estimand_result
 from beforehand.analysis.estimation import Estimation
 from beforehand.analysis.gates import Gates
@@ -54,4 +55,5 @@ def analyse(
             name: model_result(name, model, estimation, gates)
             for name, model in (plan.models if details else {}).items()
         },
+        descriptives=descriptives(estimation) if details else (),
     )

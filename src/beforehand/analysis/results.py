@@ -136,6 +136,42 @@ class EstimandResult(Estimate):
     skipped_stage: str | None = None
 
 
+class Descriptive(Value):
+    """One measure in one group of rows, such as the scores of the treatment group."""
+
+    table: str
+    measure: str
+    levels: dict[str, str] = {}
+    where: str = ""
+    """What else its rows meet."""
+    subjects: tuple[str, ...]
+    """The estimands that read it, and the subjects of the clauses that do."""
+    units: int
+    rows: int
+    mean: float | None = None
+    sd: float | None = None
+    """Both are of the units' own means."""
+    mean_of_rows: float | None = None
+    """What `mean(X)` gives, if units of unequal size make it differ from `mean`."""
+    quartiles: tuple[float, ...] = Field(default=(), exclude_if=is_empty)
+    """Of the rows, if a term takes a quantile of them."""
+    tally: Tally | None = Field(default=None, exclude_if=is_empty)
+    categories: dict[str, int] = Field(default={}, exclude_if=is_empty)
+    """For an ordinal outcome, the rows at each level."""
+
+
+class BoundTest(Value):
+    """A test against one bound of a clause: one-sided for a band, and otherwise two-sided."""
+
+    bound: float
+    p_value: float
+    """From the interval that judged the clause."""
+    statistic: float | None = None
+    """The t of the interval's method before any widening or, with no `df`, its z."""
+    df: float | None = None
+    statistic_p_value: float | None = None
+
+
 class BoundOnProbability(Value):
     """An equivalence band in log-odds, as probabilities around the observed baseline."""
 
@@ -162,6 +198,7 @@ class ClauseResult(Value):
     alpha: float | None = None
     """The interval satisfies the clause exactly when `p_value` is below this."""
     sides: Literal[1, 2] = 1
+    tests: tuple[BoundTest, ...] = Field(default=(), exclude_if=is_empty)
     bootstrap: Estimate | None = None
     """The BCa bootstrap's interval at the same level, as a check."""
     probability: float | None = None
@@ -483,3 +520,4 @@ class Analysis(Value):
     posterior: PosteriorResult | None = None
     looks: Looks | None = None
     models: dict[str, ModelResult] = Field(default={}, exclude_if=is_empty)
+    descriptives: tuple[Descriptive, ...] = Field(default=(), exclude_if=is_empty)

@@ -92,6 +92,10 @@ class TermFormulas:
             return self._rates(term, term.arguments[0], rows, chosen)
         return term.estimator.compute(rows, *values, *term.constants)
 
+    def positions(self, term: Term) -> Codes:
+        """Which of its table's rows count in a term. Raises NoInterval if none does."""
+        return self._rows(term)[2]
+
     def _rows(self, term: Term) -> tuple[Rows, list[Floats], Codes]:
         """The rows that count in a term, its arguments' values there, and their positions."""
         columns = self.columns(term.table)

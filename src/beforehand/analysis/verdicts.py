@@ -11,6 +11,7 @@ from scipy.special import expit
 from beforehand.analysis import absence, logic
 from beforehand.analysis.bayes.factors import BayesFactors, Judged
 from beforehand.analysis.bayes.posterior import Posterior, threshold_of
+from beforehand.analysis.bound_tests import bound_tests
 from beforehand.analysis.estimation import Estimation, Measurement
 from beforehand.analysis.gates import Gates
 from beforehand.analysis.logic import FALSE, TRUE, UNKNOWN
@@ -277,6 +278,9 @@ class VerdictRules:
             p_value=p_value,
             alpha=None if p_value is None else sides * tail,
             sides=sides,
+            tests=bound_tests(clause, measured.interval, p_value, tail, evidence.rounding)
+            if measured.interval and p_value is not None
+            else (),
             bootstrap=check.at(interval.level, interval.blocked_by)
             if check and p_value is not None
             else None,

@@ -395,6 +395,8 @@ class TablePlan:
     select: RowExpression | None = None
     gold_rows: RowExpression | None = None
     """The rows that its gold subset is drawn from: those that a `ppi` term may read."""
+    derived: Mapping[RowExpression, str] = field(default_factory=dict, compare=False, repr=False)
+    """The names that `define` gives to expressions on its columns."""
 
 
 @dataclass(frozen=True)

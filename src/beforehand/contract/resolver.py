@@ -177,7 +177,8 @@ def _table(contract: Contract, scope: RowScope) -> TablePlan:
             message = f'{key} is judged on one row at a time; move a rule with "per" to exclude'
             raise ContractError(message, f"{place}.{key}")
     stages = (name for name, stage in contract.stages.items() if scope.name in stage.tables)
-    return TablePlan(scope.name, spec, expect, exclude, next(stages, None), select)
+    stage = next(stages, None)
+    return TablePlan(scope.name, spec, expect, exclude, stage, select, derived=scope.derived)
 
 
 def _guarded(

@@ -48,6 +48,11 @@ class RowScope:
         self._derived: dict[str, Typed] = {}
         self._has: dict[str, bool] = {}
 
+    @property
+    def derived(self) -> dict[RowExpression, str]:
+        """Each derived column that has been resolved, with its name."""
+        return {typed.row: name for name, typed in reversed(self._derived.items())}
+
     def has(self, name: str) -> bool:
         """Whether this table has the column, or all that it is derived from."""
         if name not in self._define:

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, Literal, TypeAlias
 
 from beforehand.report.drawing import Drawing
-from beforehand.report.inline import Text, pieces
+from beforehand.report.inline import Text, italic, pieces, plain
+
+_LETTERS_A_LINE, _MEASURED_ROWS = 90, 500
+_SYMBOLS = ("n", "M", "SD", "Mdn", "SE", "df", "p")
 
 
 @dataclass(frozen=True)
@@ -93,6 +97,38 @@ class Section:
     id: str
     title: str
     blocks: Sequence[Block]
+
+
+@dataclass(frozen=True)
+class Exhibit:
+    """A paper's numbered table, or its figure as a PNG image."""
+
+    label: str
+    title: str
+    content: Table | bytes
+    note: Text = ""
+
+    @cached_property
+    def table(self) -> Table:
+        assert isinstance(self.content, Table)
+        return self.content.trimmed(drawings=False)
+
+    @property
+    def shares(self) -> list[float]:
+        """Each column's share of the page. It gets its longest word first, and then more."""
+        needed, wanted = [], []
+        for cells in zip(self.table.headings, *self.table.rows[:_MEASURED_ROWS], strict=True):
+            texts = [plain(cell) for cell in cells if not isinstance(cell, Drawing)]
+            needed.append(min(max(len(word) for t in texts for word in t.split()), 14) + 3)
+            wanted.append(max(min(max(map(len, texts[1:])), 60) + 3, needed[-1]))
+        spare = max(_LETTERS_A_LINE - sum(needed), 0) / max(sum(wanted) - sum(needed), 1)
+        widths = [a + min(spare, 1) * (b - a) for a, b in zip(needed, wanted, strict=True)]
+        return [width / sum(widths) for width in widths]
+
+    @property
+    def headings(self) -> list[Text]:
+        """The table's headings, with statistical symbols in italics."""
+        return [italic(text) if text in _SYMBOLS else text for text in self.table.headings]
 
 
 def figures_in(blocks: Iterable[Block]) -> Iterator[Figure]:

@@ -1,6 +1,7 @@
 """Text within a line: plain strings, code, emphasis, status badges and numbers."""
 
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -12,9 +13,15 @@ SIGNS = {"yes": "✓", "no": "✕", "open": "?", "blocked": "⊘", "caution": "!
 
 @dataclass(frozen=True)
 class Span:
-    """Text with a role. `key` is a badge's tone, or the name of a number's LaTeX macro."""
+    """Text with a role.
 
-    role: Literal["code", "strong", "aside", "badge", "number"]
+    `key` is a badge's tone, the name of a number's LaTeX macro, the works that a citation names,
+    or the table that a pointer, such as "Table 2 gives the estimates.", is about.
+    """
+
+    role: Literal[
+        "code", "strong", "italic", "aside", "badge", "number", "citation", "pointer", "link"
+    ]
     text: str
     key: str = ""
 
@@ -28,6 +35,10 @@ def code(text: str) -> Span:
 
 def strong(text: str) -> Span:
     return Span("strong", text)
+
+
+def italic(text: str) -> Span:
+    return Span("italic", text)
 
 
 def aside(text: str | None) -> Text:
@@ -56,6 +67,18 @@ def pieces(text: Text) -> Iterator[str | Span]:
             yield from pieces(part)
     elif text:
         yield text
+
+
+def replaced(text: Text, pattern: re.Pattern[str], by: Callable[[re.Match[str]], Text]) -> Text:
+    """Replace each match of a pattern in the unmarked parts of some text."""
+    parts: list[Text] = []
+    for piece in pieces(text):
+        end = 0
+        for found in pattern.finditer(piece) if isinstance(piece, str) else ():
+            parts += [found.string[end : found.start()], by(found)]
+            end = found.end()
+        parts.append(piece[end:] if isinstance(piece, str) else piece)
+    return tuple(pieces(tuple(parts)))
 
 
 def plain(text: Text) -> str:

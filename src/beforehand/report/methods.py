@@ -2,9 +2,15 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 
-from beforehand.analysis.results import Analysis, ClauseResult, Estimate, VerdictResult
+from beforehand.analysis.results import (
+    Analysis,
+    ClauseResult,
+    Estimate,
+    PosteriorResult,
+    VerdictResult,
+)
 from beforehand.contract import Contract
 from beforehand.report import wording
 from beforehand.report.inline import Span, Text, code, join, plain
@@ -62,45 +68,56 @@ def registered_method(contract: Contract) -> str:
 
 def methods_used(analysis: Analysis) -> str:
     """Name each method that made an interval, with its references and what it was used for."""
-    intervals: list[tuple[str, Estimate]] = [*analysis.estimands.items()]
-    intervals += ((c.subject, c.interval) for v in analysis.verdicts.values() for c in v.clauses)
-    tests = " and ".join(
-        dict.fromkeys(f"the {cited(found)}" for _, found in intervals if found.test)
-    )
-    said = [_interval_methods(intervals), tests and f"Whole terms are judged by {tests}."]
-    return " ".join(filter(None, said))
+    uses, tests = interval_methods(analysis), joint_tests(analysis)
+    said = "".join(f"The method of every interval is {method}." for method in uses)
+    if len(uses) > 1:
+        listed = "; ".join(f"for {names}, {method}" for method, names in uses.items())
+        said = f"The intervals' methods are: {listed}."
+    return " ".join(filter(None, [said, tests and f"Whole terms are judged by {tests}."]))
 
 
-def _interval_methods(intervals: Sequence[tuple[str, Estimate]]) -> str:
+def _intervals(analysis: Analysis) -> Iterator[tuple[str, Estimate]]:
+    yield from analysis.estimands.items()
+    yield from ((c.subject, c.interval) for v in analysis.verdicts.values() for c in v.clauses)
+
+
+def interval_methods(analysis: Analysis) -> dict[str, str]:
+    """Map each method that made an interval, with its references, to what it was used for."""
     subjects: dict[str, dict[str, None]] = defaultdict(dict)
-    for name, found in intervals:
+    for name, found in _intervals(analysis):
         if found.limits and not found.test:
             subjects[cited(found)][name] = None
-    if len(subjects) < 2:
-        return "".join(f"The method of every interval is {method}." for method in subjects)
     totals = Counter(wording.without_levels(name) for names in subjects.values() for name in names)
-    uses = [
-        f"for {wording.estimate_names(names, totals)}, {method}"
-        for method, names in subjects.items()
-    ]
-    return f"The intervals' methods are: {'; '.join(uses)}."
+    return {method: wording.estimate_names(names, totals) for method, names in subjects.items()}
+
+
+def joint_tests(analysis: Analysis) -> str:
+    """Name the tests that judged whole terms of a model, with their references."""
+    tests = (f"the {cited(found)}" for _, found in _intervals(analysis) if found.test)
+    return " and ".join(dict.fromkeys(tests))
 
 
 def posteriors_used(analysis: Analysis) -> Iterator[str]:
     """Describe each posterior that was usable: its likelihood, its priors and its sampler."""
     if not (posterior := analysis.posterior) or not posterior.converged:
         return
-    yield posterior.model
+    if all(posterior.model != each.model for each in posterior.models.values()):
+        yield posterior.model
+        yield _sampler(posterior) if posterior.r_hat else ""
     for name, each in posterior.models.items():
         if each.converged:
             own = {key: p.prior for key, p in each.parameters.items() if p.prior != "default"}
             priors = "; ".join(f"{key}: {prior}" for key, prior in own.items())
             yield f"In the posterior of {name}, {each.model}"
             yield f"The priors by parameter are: {priors}." * bool(priors)
-            yield (
-                f"It was built in PyMC and sampled by nutpie's NUTS, for {each.draws:,} draws with "
-                f"no divergence and no R-hat above {each.r_hat:.3f}."
-            )
+            yield _sampler(each)
+
+
+def _sampler(posterior: PosteriorResult) -> str:
+    return (
+        "It was built in PyMC and sampled by nutpie's NUTS (Hoffman and Gelman, 2014), for "
+        f"{posterior.draws:,} draws with no divergence and no R-hat above {posterior.r_hat:.3f}."
+    )
 
 
 def cited(found: Estimate) -> str:
@@ -167,12 +184,19 @@ def shared_error(verdict: VerdictResult) -> str:
     ) * any(clause.share < 1 for clause in verdict.clauses)
 
 
+def bootstrap_interval(verdicts: Mapping[str, VerdictResult]) -> Estimate | None:
+    """Find an interval of the bootstrap check, if that gave any verdict a status."""
+    checked = (
+        v for v in verdicts.values() if v.status != "not_interpretable" and v.bootstrap_status
+    )
+    return next((c.bootstrap for v in checked for c in v.clauses if c.bootstrap), None)
+
+
 def bootstrap_check(verdicts: Mapping[str, VerdictResult]) -> str:
     """Say what the bootstrap makes of some verdicts. It is a check, and decides nothing."""
     judged = {name: v for name, v in verdicts.items() if v.status != "not_interpretable"}
     checked = {name: v.bootstrap_status for name, v in judged.items() if v.bootstrap_status}
-    intervals = (c.bootstrap for name in checked for c in judged[name].clauses if c.bootstrap)
-    if not (interval := next(intervals, None)):
+    if not (interval := bootstrap_interval(verdicts)):
         return ""
     same = [name for name, status in checked.items() if status == judged[name].status]
     outcomes = [f"gives {plain(wording.short_list(same))} the same status"] * bool(same)

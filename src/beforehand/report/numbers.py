@@ -1,7 +1,7 @@
 """Round and format numbers and times for a reader."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from decimal import ROUND_CEILING, Context
 from typing import NamedTuple
@@ -46,6 +46,11 @@ def number(value: float | None, bounds: Iterable[float | None] = (), width: floa
     return text.replace("-", "−")
 
 
+def printed_width(width: float) -> float:
+    """Narrow the `width` that `number` takes, to give the one or two decimals that papers print."""
+    return min(width, 1.0) if width < 20 else 10.0 if width < 200 else width
+
+
 def at_least(value: float, bound: float) -> str:
     """Round a minimum upwards, without crossing `bound`, so that what is shown suffices too."""
     for digits in range(3, _MOST_DIGITS):
@@ -72,9 +77,11 @@ def limits_of(low: float | None, high: float | None) -> tuple[float | None, floa
     return -math.inf if low is None else low, math.inf if high is None else high
 
 
-def rounded(found: Estimate, bounds: Iterable[float | None] = ()) -> RoundedEstimate:
-    """Round an estimate and its confidence limits to the same precision."""
-    width = 0 if found.low is None or found.high is None else found.high - found.low
+def rounded(
+    found: Estimate, bounds: Iterable[float | None] = (), finer: Callable[[float], float] = float
+) -> RoundedEstimate:
+    """Round an estimate and its limits to one precision, that of their width once made `finer`."""
+    width = 0 if found.low is None or found.high is None else finer(found.high - found.low)
     point, marks = found.estimate, tuple(bounds)
     # Only the ends decide anything, so an estimate that is all but 0 may read as 0.
     if point is not None and abs(point) < width / 1000:

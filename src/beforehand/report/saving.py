@@ -18,6 +18,7 @@ MARK = "Written by Beforehand, layout"
 """Every page ends with these words in a comment, whatever template made it."""
 PAGES = ("report.html", "report.md")
 _DIGESTS = ".beforehand-files"
+_KEPT = "export-0.1.0-"
 _FOLDERS = ".export-folders"
 _DIGEST_LINE = re.compile(r"^([0-9a-f]{64})  ((?:figures/)?\w[\w.-]*)$", re.MULTILINE)
 
@@ -67,8 +68,13 @@ def save_index(folder: Path, page: str) -> None:
 def save_export(folder: Path, files: Mapping[str, str | bytes]) -> tuple[Path, ...]:
     """Write an export, and remove what is left of the previous one."""
     digests = {name: _digest(_bytes(content)) for name, content in files.items()}
-    previous = _export_files(folder, digests)
+    unlisted = _first_export(folder)
+    previous = unlisted | _export_files(folder, digests)
     _refuse_others(folder, files, previous, "move it, or export to another folder with --to")
+    if unlisted:
+        kept = folder / f"{_KEPT}{_digest(_listed(unlisted.items()).encode())[:8]}"
+        _write(kept, {name: (folder / name).read_bytes() for name in unlisted})
+        note(f"The export of release 0.1.0 was copied to {kept}, in case you had edited it")
     # Both sets are listed while the files change, so that an interrupted export can be repeated.
     _write(folder, {_DIGESTS: _listed([*previous.items(), *digests.items()]), **files})
     for name in previous.keys() - files.keys():
@@ -83,14 +89,18 @@ def remove_report(folder: Path) -> list[Path]:
 
 
 def remove_export(folder: Path, study: str) -> tuple[list[Path], list[Path]]:
-    """Delete a study's export from a folder. Return the deleted files, and the edited ones."""
+    """Delete a study's export from a folder. Return the deleted files, and those that were
+    kept because they have been edited, or may have been.
+    """
     if re.search(rf"of the registration (?!{re.escape(study)}, )\S+, ", _text(folder / "osf.txt")):
         return [], []  # another study has been exported here since
+    unlisted = _first_export(folder)
     removed = _remove(folder, _export_files(folder, {}))
     listed = sorted({folder / name for _, name in _DIGEST_LINE.findall(_text(folder / _DIGESTS))})
     if not (edited := [path for path in listed if path.is_file()]):
         (folder / _DIGESTS).unlink(missing_ok=True)
-    return removed, edited
+    kept = [path for path in sorted(folder.glob(f"{_KEPT}*/**/*")) if path.is_file()]
+    return removed, [*edited, *(folder / name for name in sorted(unlisted)), *kept]
 
 
 def export_folders(reports: Path) -> list[Path]:
@@ -125,19 +135,25 @@ def _is_our_page(path: Path) -> bool:
 def _export_files(folder: Path, wanted: Mapping[str, str]) -> dict[str, str]:
     """Map the files that are as an export left them, or as `wanted` already, to their digests."""
     listed = {(name, digest) for digest, name in _DIGEST_LINE.findall(_text(folder / _DIGESTS))}
-    # Both sides of a conflict are in git, so nothing is lost with it.
-    patterns = dict.fromkeys(dict(listed), "(?ms).*^>{7} ")
-    if not listed and re.match(_FIRST_FORMS, _text(folder / "osf.txt")):
-        figures = {f"figures/{path.name}": _FIRST_FIGURES for path in folder.glob("figures/*")}
-        patterns = _FIRST_EXPORTS | figures
-    known, found = listed | wanted.items(), {}
-    for name in (name for name in {*patterns, *wanted} if (folder / name).is_file()):
-        digest = _digest((folder / name).read_bytes())
-        if (name, digest) in known or (
-            name in patterns and re.match(patterns[name], _text(folder / name))
-        ):
-            found[name] = digest
+    known, names, found = listed | wanted.items(), dict(listed), {}
+    for name in (name for name in {*names, *wanted} if (folder / name).is_file()):
+        data = (folder / name).read_bytes()
+        # Both sides of a conflict are in git, so nothing is lost with it.
+        if (name, _digest(data)) in known or (name in names and re.search(rb"(?m)^>{7} ", data)):
+            found[name] = _digest(data)
     return found
+
+
+def _first_export(folder: Path) -> dict[str, str]:
+    """The same for an export of release 0.1.0, in which an edit cannot be noticed."""
+    if (folder / _DIGESTS).exists() or not re.match(_FIRST_FORMS, _text(folder / "osf.txt")):
+        return {}
+    figures = {f"figures/{path.name}": _FIRST_FIGURES for path in folder.glob("figures/*")}
+    return {
+        name: _digest((folder / name).read_bytes())
+        for name, pattern in (_FIRST_EXPORTS | figures).items()
+        if (folder / name).is_file() and re.match(pattern, _text(folder / name))
+    }
 
 
 def _refuse_others(folder: Path, names: Iterable[str], ours: Collection[str], fix: str) -> None:

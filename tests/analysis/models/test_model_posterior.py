@@ -227,7 +227,7 @@ def test_it_is_reported_and_exported_and_then_verified_without_pymc(tmp_path):
     workspace.cli("export", "--to", tmp_path / "paper")
     page = (tmp_path / "reports/study/report.html").read_text()
     assert all(text in page for text in ("The posterior of fit", "HalfNormal(", "fit: units"))
-    assert "QR = TRUE" in (tmp_path / "paper/results.md").read_text()
+    assert "QR = TRUE" in (tmp_path / "paper/methods.md").read_text()
     assert (tmp_path / "paper/posterior.nc").is_file()
     command = [*without("pymc", "pytensor", "nutpie", "arviz"), "verify", "study"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)

@@ -1,17 +1,31 @@
 """Export a study as registry forms, parts of a manuscript and figure files."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from beforehand.planning.power.results import Power
+from beforehand.report.deciding_figure import deciding_figure
 from beforehand.report.document import figures_in
-from beforehand.report.exports import forms, manuscript
-from beforehand.report.formats.figure_files import figure_file
+from beforehand.report.drawing import Drawing
+from beforehand.report.exports import forms
+from beforehand.report.exports.manuscript import Manuscript
+from beforehand.report.formats.figure_files import figure_files
 from beforehand.report.saving import save_export
 from beforehand.report.sections import sections
 from beforehand.report.sections.power import panels
 from beforehand.result import Result
+
+_FOR_WORD = ("conclusion", "data", "robustness", "estimates", "models")
+"""The sections whose figures go in the Word file, in this order, and at most this many."""
+_MOST_IN_WORD = 8
+
+
+class _Figure(NamedTuple):
+    section: str
+    caption: str
+    drawings: Sequence[Drawing]
 
 
 def export(result: Result, folder: Path, *, posterior: bytes | None = None) -> tuple[Path, ...]:
@@ -20,9 +34,20 @@ def export(result: Result, folder: Path, *, posterior: bytes | None = None) -> t
         "osf.txt": forms.osf(result),
         "aspredicted.txt": forms.aspredicted(result),
     }
-    if result.attempts or result.estimands:
-        files |= manuscript.files(result)
-    files.update(_figures(result))
+    figures, has_data = _figures(result), bool(result.attempts or result.estimands)
+    suited = [name for part in _FOR_WORD for name in figures if figures[name].section == part]
+    in_word = suited[:_MOST_IN_WORD] * has_data
+    drawn = {
+        name: figure_files(figure.drawings, ["svg", "pdf", *["png"] * (name in in_word)])
+        for name, figure in figures.items()
+    }
+    if has_data:
+        manuscript = Manuscript(result)
+        files |= manuscript.files()
+        pictures = [(figures[name].caption, drawn[name][2]) for name in in_word]
+        files["manuscript.docx"] = manuscript.docx(pictures)
+    for name, (svg, pdf, *_) in drawn.items():
+        files |= {f"figures/{name}.svg": svg, f"figures/{name}.pdf": pdf}
     if posterior:
         files["posterior.nc"] = posterior
     return save_export(folder, files)
@@ -30,17 +55,22 @@ def export(result: Result, folder: Path, *, posterior: bytes | None = None) -> t
 
 def power_svg(power: Power) -> bytes:
     """Draw each verdict's chance of each status against the number of units."""
-    return figure_file([panel.drawing for panel in panels(power)], "svg", titled=True)
+    return figure_files([panel.drawing for panel in panels(power)], ["svg"], titled=True)[0]
 
 
-def _figures(result: Result) -> Iterator[tuple[str, bytes]]:
-    taken: set[str] = set()
-    for figure in figures_in(block for section in sections(result) for block in section.blocks):
-        stem = name = re.sub(r"[^a-z0-9]+", "-", figure.name.lower())[:60].strip("-") or "figure"
-        copies = 1
-        while name in taken:
-            copies += 1
-            name = f"{stem}-{copies}"
-        taken.add(name)
-        for kind in ("svg", "pdf"):
-            yield f"figures/{name}.{kind}", figure_file([figure.drawing], kind)
+def _figures(result: Result) -> dict[str, _Figure]:
+    """Name the report's figures for their files. The panels of its first screen are one figure."""
+    named: dict[str, _Figure] = {}
+    if (deciding := deciding_figure(result)) and deciding.panels:
+        caption = re.sub(r" [^.]*further down\.", "", deciding.caption)
+        caption = f"The Estimates That Decided the Predictions. {caption}"
+        named["conclusion"] = _Figure("conclusion", caption, [p.drawing for p in deciding.panels])
+    for section in sections(result):
+        for figure in figures_in(section.blocks):
+            stem = re.sub(r"[^a-z0-9]+", "-", figure.name.lower())[:60].strip("-") or "figure"
+            name, copies = stem, 1
+            while name in named:
+                copies += 1
+                name = f"{stem}-{copies}"
+            named[name] = _Figure(section.id, figure.caption, [figure.drawing])
+    return named

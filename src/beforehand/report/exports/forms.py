@@ -1,7 +1,6 @@
 """The registration under two registries' headings, as plain text to paste into their forms.
 
-The headings follow the "OSF Preregistration" (version 3) and "Preregistration Template from
-AsPredicted.org" schemas in OSF's source, website/project/metadata/.
+docs/export.md says where the headings come from.
 """
 
 import re
@@ -12,17 +11,19 @@ from markdown_it import MarkdownIt
 
 from beforehand.analysis.looks import method_of
 from beforehand.audit.changes import flattened
+from beforehand.audit.results import AttemptSummary
 from beforehand.contract import Contract, TableSpec, resolve
 from beforehand.contract.families import read_family_name
 from beforehand.contract.models.tested import model_terms_in
-from beforehand.nouns import counted
+from beforehand.nouns import counted, own_word, plural_noun, unit_column
 from beforehand.planning.power.results import Power
 from beforehand.report import methods
-from beforehand.report.inline import join, plain
+from beforehand.report.exports.method_section import design
+from beforehand.report.exports.rewording import in_own_word, unit_columns
+from beforehand.report.inline import Text, join, plain
 from beforehand.report.model_wording import fell_back, registered_models
 from beforehand.report.numbers import exact, level, utc_time
 from beforehand.report.sections.data import (
-    design_text,
     exclusion_rules,
     gold_text,
     missing_rules,
@@ -45,21 +46,28 @@ def osf(result: Result) -> str:
             "Title": [contract.title],
             "Description": _prose_paragraphs(result.registration),
         },
-        "Study Information": {"Hypotheses": _hypotheses(contract)},
-        "Design Plan": {
+        "Overview": {
+            "Research questions or hypotheses": _hypotheses(contract),
+            "Foreknowledge of data or evidence": _foreknowledge(result),
+            "Explanation of foreknowledge and managing unintended influences": [
+                *_existing_data(result),
+                *_seen_before(result),
+                "[Add whatever else you knew of the data. The record cannot know that.]",
+            ],
+        },
+        "Research Design": {
             "Study type": _OPEN,
-            "Blinding": _OPEN,
-            "Is there any additional blinding in this study?": _OPEN,
+            "Intention for causal interpretation": _OPEN,
+            "Blinding of experimental treatments": _OPEN,
+            "Additional blinding during research or analysis": list(_gold(contract)) or _OPEN,
             "Study design": [*_designs(contract), *_stages(contract)],
             "Randomization": _OPEN,
         },
-        "Sampling Plan": {
-            "Existing Data": _existing_data(result),
-            "Explanation of existing data": list(_pilots(result)) or _OPEN,
+        "Sampling": {
             "Data collection procedures": list(_procedure(contract)) or _OPEN,
             "Sample size": _sample_size(contract),
             "Sample size rationale": list(_rationale(result)) or _OPEN,
-            "Stopping rule": _stopping(contract),
+            "Starting and stopping rules": _stopping(contract),
         },
         "Variables": {
             "Manipulated variables": list(_factors(contract)) or _OPEN,
@@ -71,11 +79,13 @@ def osf(result: Result) -> str:
             "Transformations": [*_reading(contract), *_derived(contract)]
             or ["None beyond the indices."],
             "Inference criteria": _criteria(contract),
-            "Data exclusion": _exclusions(contract),
+            "Data inclusion and exclusion": _exclusions(contract),
             "Missing data": _missing(contract),
-            "Exploratory analysis": ["Any analysis added after data will be labelled exploratory."],
+            "Other planned analysis": [
+                "Any analysis added after data will be labelled exploratory."
+            ],
         },
-        "Other": {"Other": _identity(result)},
+        "Other": {"Context and additional information": _identity(result)},
     }
     return "\n".join(
         f"{page}\n{'=' * len(page)}\n\n{_filled(questions)}" for page, questions in pages.items()
@@ -87,7 +97,7 @@ def aspredicted(result: Result) -> str:
     analyses = (_estimands(contract), _models(result), _criteria(contract), _gates(contract))
     return _filled(
         {
-            "1. Data collection": [*_existing_data(result), *_pilots(result)],
+            "1. Data collection": [*_existing_data(result), *_seen_before(result)],
             "2. Hypothesis": [contract.title, *_hypotheses(contract)],
             "3. Dependent variable": [*_measures(contract), *_derived(contract)],
             "4. Conditions": [*_factors(contract), *_designs(contract)],
@@ -131,6 +141,10 @@ def _prose_paragraphs(markdown: str) -> list[str]:
 def _tables(contract: Contract) -> Iterator[tuple[str, TableSpec]]:
     for name, spec in contract.tables.items():
         yield f"Table {name}: " * (len(contract.tables) > 1), spec
+
+
+def _in_words(text: Text, spec: TableSpec) -> str:
+    return plain(in_own_word(text, unit_column(spec)))
 
 
 def _labelled(entries: Mapping[str, str], contract: Contract) -> Iterator[str]:
@@ -180,7 +194,12 @@ def _stages(contract: Contract) -> Iterator[str]:
 def _designs(contract: Contract) -> Iterator[str]:
     for lead, spec in _tables(contract):
         key = f" There is one row for each {', '.join(spec.key)}." if spec.key else ""
-        yield lead + plain(design_text(spec)) + key
+        yield lead + design(spec) + key
+    yield from _gold(contract)
+
+
+def _gold(contract: Contract) -> Iterator[str]:
+    for lead, spec in _tables(contract):
         if spec.gold:
             yield lead + plain(gold_text(spec))
 
@@ -210,24 +229,27 @@ def _procedure(contract: Contract) -> Iterator[str]:
 
 
 def _sample_size(contract: Contract) -> Iterator[str]:
-    for name, (lead, _) in zip(contract.tables, _tables(contract), strict=True):
-        yield lead + planned_size(name, contract)
+    for name, (lead, spec) in zip(contract.tables, _tables(contract), strict=True):
+        yield lead + _in_words(planned_size(name, contract), spec)
 
 
 def _stopping(contract: Contract) -> Iterator[str]:
     if looks := contract.looks:
         when = "after every batch of data"
+        units = plural_noun(unit_column(contract.tables[contract.looked_tables[0]]))
         if looks.at != "anytime":
-            when = f"at {plain(join([f'{size:,}' for size in looks.at], ', ', ' and '))} units"
-        yield f"The verdicts are judged {when}, by {method_of(resolve(contract))}."
+            when = f"at {plain(join([f'{size:,}' for size in looks.at], ', ', ' and '))} {units}"
+        method = method_of(resolve(contract)).replace(" units", f" {units}")
+        yield f"The verdicts are judged {when}, by {method}."
         yield stop_text(contract)
-        yield "Units that come after the stop are an overrun, and are reported as another reading."
+        yield f"Any {units} that come after the stop are an overrun, reported as another reading."
     for name, (lead, spec) in zip(contract.tables, _tables(contract), strict=True):
         if name not in contract.looked_tables:
             size = contract.planned_units(name)
             usable = " that survive the exclusions" * bool(spec.usable)
             units = f"first {plural(size, 'unit')}" if size else "units held at the first look"
-            yield f"{lead}The verdicts rest on the {units}{usable}; any more are a deviation."
+            rule = f"The verdicts rest on the {units}{usable}; any more are a deviation."
+            yield lead + _in_words(rule, spec)
 
 
 def _rationale(result: Result) -> Iterator[str]:
@@ -235,12 +257,13 @@ def _rationale(result: Result) -> Iterator[str]:
         return
     power = Power.model_validate(result.power)
     yield f"The whole analysis was simulated {power.draws:,} times at each size, assuming:"
-    yield from (f"- {assumption}" for assumption in (*power.assumptions, *power.cautions))
+    columns = unit_columns(result.contract)
+    yield from (f"- {own_word(each, *columns)}" for each in (*power.assumptions, *power.cautions))
     for name, size in power.smallest_n.items():
         extent = f"with {counted(size, power.unit)}" if size else "at no size that was tried"
         yield f"{name} is confirmed {level(power.target)} of the time {extent}."
     if stopping := stopping_text(power):
-        yield stopping
+        yield own_word(stopping, *columns)
 
 
 def _models(result: Result) -> Iterator[str]:
@@ -309,24 +332,52 @@ def _exclusions(contract: Contract) -> Iterator[str]:
         yield from (f"- {lead}{plain(rule)}" for rule in exclusion_rules(spec))
     specs = contract.tables.values()
     if any(a.exclude and a.unit and a.unit == b.unit for a, b in permutations(specs, 2)):
-        yield "A unit that one table excludes wholly is excluded from the others that share it."
+        rule = "A unit that one table excludes wholly is excluded from the others that share it."
+        yield own_word(rule, *unit_columns(contract))
 
 
 def _missing(contract: Contract) -> Iterator[str]:
     for lead, spec in _tables(contract):
-        yield lead + plain(join(missing_rules(spec)))
+        yield lead + _in_words(join(missing_rules(spec)), spec)
+
+
+def _foreknowledge(result: Result) -> Iterator[str]:
+    """Choose OSF's option only where the record proves it. Each of the others is a promise."""
+    if any(found.estimate is not None for found in result.estimands.values()) or any(
+        clause.interval.estimate is not None
+        for v in result.verdicts.values()
+        for clause in v.clauses
+    ):
+        yield "Analyses in this plan have been conducted already."
+    elif _held(result):
+        yield "[Data are on the record, so “Data does not yet exist.” is untrue. Choose another.]"
+    else:
+        yield "[No data are on record. If none exist elsewhere, choose “Data does not yet exist.”]"
+
+
+def _held(result: Result) -> list[AttemptSummary]:
+    return [attempt for attempt in result.attempts if attempt.role != "pilot"]
 
 
 def _existing_data(result: Result) -> Iterator[str]:
-    if held := [attempt for attempt in result.attempts if attempt.role != "pilot"]:
-        yield f"Data for this study are on its record, the first from {utc_time(held[0].time)}."
+    if held := _held(result):
+        frozen = result.analysed_version
+        yield (
+            f"Data for this study are on its record, the first from {utc_time(held[0].time)}. This "
+            f"plan was frozen {'after' if frozen.after_data else 'before'} that, on "
+            f"{utc_time(frozen.time)}."
+        )
     else:
         yield "The study's record holds no data yet. [Say whether any exist elsewhere.]"
 
 
-def _pilots(result: Result) -> Iterator[str]:
+def _seen_before(result: Result) -> Iterator[str]:
     if amount := sum(attempt.role == "pilot" for attempt in result.attempts):
         yield f"The record holds {plural(amount, 'pilot')}, kept out of the verdicts."
+    columns = unit_columns(result.contract)
+    for deviation in result.deviations:
+        if deviation.kind in ("data_reused", "pilot_reused", "amended_after_data"):
+            yield own_word(deviation.summary, *columns)
 
 
 def _identity(result: Result) -> Iterator[str]:

@@ -1,254 +1,98 @@
-"""The results paragraph, the estimates and the deviations, in Markdown and in LaTeX."""
+"""The Method, the Results, the references and the tables, in Markdown, LaTeX and Word."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from beforehand.nouns import counted
-from beforehand.report import controls, methods, model_wording, wording
-from beforehand.report.document import Block, Heading, Paragraph, Table
-from beforehand.report.formats.latex import macros, table_to_latex, to_latex
-from beforehand.report.formats.markdown import blocks_to_markdown
-from beforehand.report.inline import Span, Text, aside, join, pieces, strong
-from beforehand.report.numbers import (
-    as_ratio,
-    at_least,
-    chance,
-    exact,
-    level,
-    number,
-    odds,
-    rounded_posterior,
-    utc_time,
-)
-from beforehand.report.sections import models
-from beforehand.report.sections.corrections import software_table
-from beforehand.report.sections.data import flow_table, loss
-from beforehand.report.sections.deviations import deviations_table
-from beforehand.report.sections.looks import looks_table
-from beforehand.report.sections.verdicts import half_width
-from beforehand.report.trust import other_attempts
+from beforehand.contract import resolve
+from beforehand.nouns import own_word
+from beforehand.report.document import Block, Exhibit, Heading, Paragraph, Table
+from beforehand.report.drawing import Drawing
+from beforehand.report.exports import macros, references
+from beforehand.report.exports.method_section import method_section
+from beforehand.report.exports.results_section import ResultsSection
+from beforehand.report.exports.rewording import unit_columns
+from beforehand.report.exports.tables import FILES, tables
+from beforehand.report.formats import latex
+from beforehand.report.formats.markdown import blocks_to_markdown, exhibit_to_markdown
+from beforehand.report.inline import Text
 from beforehand.result import Result
 
-_EXAMPLE = r"""% Compile this to see the pieces, then copy the lines that you need into your paper.
+_EXAMPLE = r"""% Compile this to see the pieces, then copy the lines that you need into your paper:
+% pdflatex example, bibtex example, and pdflatex example twice more.
 \documentclass{article}
 \usepackage[margin=2.2cm]{geometry}
 \usepackage{booktabs,longtable}
+\usepackage[round]{natbib}
 \input{numbers}
 \begin{document}
+\section*{Method}
+\input{methods}
 \section*{Results}
 \input{results}
-\input{estimates}
-\input{models}
-\input{flow}
-\input{looks}
-\input{deviations}
-\input{corrections}
-\end{document}
 """
-_COUNTS = ("units", "rows", "units_read", "rows_read")
-_POSTERIOR = ("mean", "low", "high")
-_STATUS_PHRASES = {
-    "inconclusive": "was left inconclusive",
-    "not_interpretable": "could not be interpreted",
-}
+_BIBLIOGRAPHY = "\\bibliographystyle{apalike}\n\\bibliography{methods}\n"
+
+
+class Manuscript:
+    """A study's text and tables, made once and then set in each format."""
+
+    def __init__(self, result: Result) -> None:
+        self._result, self._plan = result, resolve(result.contract)
+        self._files = tables(result, self._plan)
+        self._tables = [table for group in self._files.values() for table in group]
+        self._method = method_section(result, self._plan)
+        self._results = ResultsSection(result, self._plan, self._tables).blocks()
+        self._cited = references.cited_in(tuple(_texts(self._method)))
+        self._references = [references.apa_reference(work) for work in self._cited]
+
+    def numbers(self) -> dict[str, str]:
+        """Map each LaTeX macro's key to its number, as text."""
+        contents = [table.content for table in self._tables]
+        printed = tuple(_texts([*self._method, *self._results, *contents]))
+        return macros.numbers(self._result, self._plan, printed)
+
+    def files(self) -> dict[str, str]:
+        """The Markdown, LaTeX and BibTeX files, by name."""
+        study = self._result.study
+        listed = blocks_to_markdown(map(Paragraph, self._references))
+        method = ["## Method", blocks_to_markdown(self._method), "## References", listed]
+        results = ["## Results", blocks_to_markdown(self._results)]
+        inputs = "".join(f"\\input{{{name}}}\n" for name in FILES)
+        ending = _BIBLIOGRAPHY * bool(self._cited) + "\\end{document}\n"
+        return {
+            "methods.md": "\n\n".join(method if listed else method[:2]) + "\n",
+            "results.md": "\n\n".join([*results, *map(exhibit_to_markdown, self._tables)]) + "\n",
+            "methods.tex": latex.blocks_to_latex(self._method, study),
+            "methods.bib": references.bibtex(self._cited),
+            "results.tex": latex.blocks_to_latex(self._results, study),
+            "numbers.tex": latex.macros(study, self.numbers()),
+            **{
+                f"{name}.tex": "".join(latex.table_to_latex(each, study) for each in group)
+                or "% There are none.\n"
+                for name, group in self._files.items()
+            },
+            "example.tex": _EXAMPLE + inputs + ending,
+        }
+
+    def docx(self, figures: Sequence[tuple[str, bytes]]) -> bytes:
+        """The Word file. Each figure is a caption and a PNG image."""
+        from beforehand.report.formats.word import docx_file  # it loads python-docx
+
+        sections = {"Method": self._method, "Results": self._results}
+        exhibits, columns = list(self._tables), unit_columns(self._result.contract)
+        for place, (caption, image) in enumerate(figures, 1):
+            title, _, note = caption.partition(". ")
+            note = own_word(note, *columns)
+            exhibits.append(Exhibit(f"Figure {place}", title.rstrip("."), image, note))
+        return docx_file(self._result.contract.title, sections, self._references, exhibits)
 
 
 def files(result: Result) -> dict[str, str]:
-    sentences, study = [text for text in _sentences(result) if text], result.study
-    flows = [
-        flow_table(n, f, result.contract.tables[n]) for n, f in result.flows.items() if f.steps
-    ]
-    looks = [looks_table(result.looks)] if result.looks else []
-    corrections = [software_table(each, result.software) for each in result.software_corrections]
-    tables = {
-        "estimates": ("Registered estimands", [_estimates(result)]),
-        "models": ("", _model_tables(result)),
-        "flow": ("Rows and units that were read, dropped and analysed", flows),
-        "looks": ("Planned looks", looks),
-        "deviations": ("Deviations from the registration", [deviations_table(result)]),
-        "corrections": ("Results that differ between releases of the software", corrections),
-    }
-    markdown: list[Block] = [Heading("Results"), Paragraph(join(sentences))]
-    latex = {}
-    for name, (caption, group) in tables.items():
-        parts = []
-        for table in (table for table in group if table.rows):
-            markdown += [Heading(table.name), table]
-            which = f" ({table.name.lower()})" * (len(group) > 1)
-            title = f"{caption}{which}." if caption else f"{table.name}."
-            parts.append(table_to_latex(table, title, study))
-        latex[f"{name}.tex"] = "".join(parts) or "% There are none.\n"
-    return {
-        "results.md": blocks_to_markdown(markdown, 2) + "\n",
-        "numbers.tex": macros(study, numbers(result)),
-        "results.tex": "".join(to_latex(text, study) + "\n" for text in sentences),
-        **latex,
-        "example.tex": _EXAMPLE,
-    }
+    return Manuscript(result).files()
 
 
-def _sentences(result: Result) -> Iterator[Text]:
-    version = result.analysed_version
-    yield (
-        f"The analysis was preregistered (frozen {utc_time(version.time)}, ",
-        f"SHA-256 {version.digest[:12]}…; evidence of time: {result.evidence.strongest}).",
-    )
-    sizes = [
-        (
-            _counted(result, name, "units"),
-            " unit" + "s" * (flow.units != 1),
-            f" of {name}" * (len(result.flows) > 1),
-            (" (", _counted(result, name, "rows"), " rows)") if flow.rows != flow.units else "",
-        )
-        for name, flow in result.flows.items()
-    ]
-    if sizes:
-        yield "It covers ", wording.short_list(sizes, 10), "."
-    for name, flow in result.flows.items():
-        spec, lead = result.contract.tables[name], f" of {name}" * (len(result.flows) > 1)
-        if lost := [
-            f"{s.label[0].lower()}{s.label[1:]}: {loss(s, spec)}" for s in flow.steps if s.rows
-        ]:
-            read = _counted(result, name, "rows_read")
-            yield (
-                "Of the ",
-                read,
-                f" rows{lead} that were read, some were dropped ({'; '.join(lost)}).",
-            )
-    if (looks := result.looks) and looks.units:
-        yield f"Interim analyses were planned, with {looks.method}."
-        state = "an interim one: the study goes on"
-        if looks.finished:
-            state = f"where the stop rule ({looks.stop}) held" if looks.stopped else "the last"
-        yield f"These results are those of {wording.current_look(looks)}, {state}."
-        if looks.overrun:
-            yield f"They leave out an overrun of {counted(looks.overrun, looks.unit)}."
-    if others := other_attempts(result):
-        yield f"The record also holds {others}, kept out of the verdicts."
-    for name, model in model_wording.tested_models(result).items():
-        yield model_wording.fitted(name, model, result.contract)
-        yield from model_wording.passed_over(model)
-        yield from models.further_statistics(name, model)
-    yield methods.error_control(result.contract)
-    yield methods.methods_used(result)
-    if result.contract.posterior_decides:
-        yield from methods.posteriors_used(result)
-    if result.withheld:
-        yield wording.headline(result)
-    if result.gates:
-        failed = list(wording.failed_gates(result))
-        listed = ("These registered checks failed: ", wording.member_names(failed), ".")
-        yield listed if failed else "No registered check (gate) failed."
-    labels = result.contract.labels
-    for name, verdict in result.verdicts.items():
-        claim = wording.claim_of(name, verdict, labels) or verdict.rule
-        status = _STATUS_PHRASES.get(verdict.status, f"was {verdict.status}")
-        if verdict.skipped_stage:
-            status = "was not tested"
-        kind = "primary prediction" if verdict.primary else "prediction"
-        yield f"The {kind} ", strong(name), f" ({claim.rstrip('.')}) {status}."
-        details = [
-            methods.clause_statistics(clause, f"{name}.{place}")
-            for place, clause in enumerate(verdict.clauses, 1)
-        ]
-        yield wording.verdict_reason(
-            verdict, labels, result.contract.decide, key=name, details=details
-        )
-        yield methods.bayes_factor(verdict)
-        yield controls.beside_verdict(verdict, result)
-        yield from wording.caveats(verdict)
-        yield from wording.cautions(verdict)
-        yield from wording.other_readings(name, result)
-    yield methods.bootstrap_check(result.verdicts)
-    if amount := len(result.deviations):
-        verb, noun = ("was", "deviation") if amount == 1 else ("were", "deviations")
-        count = Span("number", str(amount), "deviations")
-        yield f"There {verb} ", count, f" {noun} from the registration."
-    else:
-        yield "An automatic audit found no deviation from the registration."
-    yield from wording.disclosures(result)
-    yield from map(wording.corrected, result.software_corrections)
-    if result.exploratory and any(
-        (result.exploratory.estimands, result.exploratory.verdicts, result.exploratory.models)
-    ):
-        yield "Analyses that were added after data are exploratory, and are not reported here."
-
-
-def _counted(result: Result, table: str, what: str) -> Span:
-    return Span("number", f"{getattr(result.flows[table], what):,}", f"table:{table}.{what}")
-
-
-def _model_tables(result: Result) -> list[Table]:
-    fits = model_wording.tested_models(result).items()
-    return [table for name, model in fits for table in models.tables(name, model)]
-
-
-def _estimates(result: Result) -> Table:
-    bounds = wording.bounds_on(result)
-    rows: list[list[Text]] = []
-    for name, found in result.estimands.items():
-        if not found.skipped_stage:
-            label = result.contract.labels.get(name)
-            notes = ["" if found.interpretable else "not interpretable", found.reason or ""]
-            rows.append(
-                [
-                    (name, aside(label)),
-                    *wording.point_and_interval(found, bounds[name], name),
-                    Span("number", level(found.level), f"{name}.level"),
-                    *methods.precision(found, name),
-                    Span("number", f"{found.units:,}", f"{name}.units"),
-                    (found.method, aside("; ".join(found.references))),
-                    join(notes, "; "),
-                ]
-            )
-    headings = ["Estimand", "Estimate", "Interval", "Level", "SE", "df", "Units", "Method", "Note"]
-    return Table("Estimates", headings, rows, widths=(19, 11, 15, 9, 8, 7, 8, 24, 15))
-
-
-def numbers(result: Result) -> dict[str, str]:
-    """Map each LaTeX macro's key to its number, as text."""
-    texts: list[Text] = [
-        cell
-        for table in (_estimates(result), *_model_tables(result))
-        for row in table.rows
-        for cell in row
-        if isinstance(cell, tuple | Span)
-    ]
-    texts += (
-        t for name, fit in result.models.items() for t in models.further_statistics(name, fit)
-    )
-    texts += [_counted(result, table, what) for table in result.flows for what in _COUNTS]
-    found = {"deviations": str(len(result.deviations)), "hash": result.analysed_version.digest}
-    for name, estimand in result.estimands.items():
-        found[f"{name}.method"] = estimand.method
-        if ratio := as_ratio(estimand):
-            texts.append(wording.point_and_interval(ratio, [1], f"{name}.ratio"))
-        if summary := estimand.posterior:
-            for part, value in zip(_POSTERIOR, rounded_posterior(summary), strict=True):
-                found[f"{name}.posterior.{part}"] = value
-    for name, verdict in result.verdicts.items():
-        found[f"{name}.status"] = wording.verdict_badge(verdict).text.lower()
-        if verdict.bootstrap_status:
-            found[f"{name}.bootstrap"] = wording.words(verdict.bootstrap_status)
-        if verdict.factor and verdict.bayes_factor:
-            found[f"{name}.factor"] = odds(verdict.bayes_factor, verdict.factor.threshold)
-        if verdict.probability is not None:
-            found[f"{name}.probability"] = chance(verdict.probability)
-        for place, clause in enumerate(verdict.clauses, 1):
-            key, ends = f"{name}.{place}", {"above": clause.above, "below": clause.below}
-            bounds = wording.bounds_of(clause)
-            texts += [
-                wording.estimate_text(clause.interval, bounds, key),
-                methods.clause_statistics(clause, key),
-            ]
-            if clause.bootstrap:
-                texts.append(
-                    wording.point_and_interval(clause.bootstrap, bounds, f"{key}.bootstrap")
-                )
-            found |= {f"{key}.{end}": exact(v) for end, v in ends.items() if v is not None}
-            if clause.smallest_bound is not None:
-                found[f"{key}.smallest"] = at_least(clause.smallest_bound, half_width(clause))
-    for name, gate in result.gates.items():
-        for place, check in enumerate(gate.checks, 1):
-            found[f"{name}.{place}.value"] = number(check.value, (check.above, check.below))
-    spans = (piece for piece in pieces(tuple(texts)) if isinstance(piece, Span))
-    return {span.key: span.text for span in spans if span.role == "number" and span.key} | found
+def _texts(blocks: Sequence[Block | bytes]) -> Iterator[Text]:
+    for block in blocks:
+        if isinstance(block, Paragraph | Heading):
+            yield block.text
+        elif isinstance(block, Table):
+            yield from (c for row in block.rows for c in row if not isinstance(c, Drawing))

@@ -1,31 +1,45 @@
-"""Write drawings as SVG or PDF files, at the width of a paper's text."""
+"""Write drawings as SVG, PDF or PNG files, at the width of a paper's text."""
 
 import io
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
 from itertools import accumulate
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
+from matplotlib.transforms import Bbox
 
+from beforehand.progress import note
 from beforehand.report.drawing import COLOURS, FONT_SIZE, Area, Drawing, Label, Line, Mark, Shape
 
+_FONT = "DejaVu Sans"
 _WIDTH = 620
 _TITLE = 34
 _PIXELS_PER_INCH = 96
+_PNG_DPI, _MOST_PIXELS = 300, 3000
 _POINT = 72 / _PIXELS_PER_INCH
 _MARKERS = {"circle": "o", "square": "s", "diamond": "D", "triangle": "^"}
 _ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
 
 
-def figure_file(drawings: Sequence[Drawing], kind: str, *, titled: bool = False) -> bytes:
-    """Stack drawings in one "svg" or "pdf" file, whose bytes are reproducible."""
-    buffer = io.BytesIO()
+def figure_files(
+    drawings: Sequence[Drawing], kinds: Sequence[str], *, titled: bool = False
+) -> list[bytes]:
+    """Stack drawings in an "svg", "pdf" or "png" file of each kind, with reproducible bytes."""
     with matplotlib.rc_context(), warnings.catch_warnings():
         matplotlib.rcdefaults()  # a user's `text.usetex` would run their labels through TeX
         # Journals ask for embedded TrueType fonts; the salt fixes the SVG's ids.
         matplotlib.rcParams.update({"pdf.fonttype": 42, "svg.hashsalt": "beforehand"})
+        labels = (s.text for each in drawings for s in each.shapes if isinstance(s, Label))
+        titles = (each.description for each in drawings if titled)
+        if others := _fonts_for("".join([*labels, *titles])):
+            # Many such fonts are not TrueType, and only a Type 3 font can embed those.
+            matplotlib.rcParams.update({"font.family": [_FONT, *others], "pdf.fonttype": 3})
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         heights = [drawing.height + _TITLE * titled for drawing in drawings]
         total = sum(heights) or 1
@@ -38,8 +52,43 @@ def figure_file(drawings: Sequence[Drawing], kind: str, *, titled: bool = False)
             title = [Label(0, -12, drawing.description, "start", "text")] * titled
             for order, shape in enumerate([*drawing.shapes, *title]):
                 _paint(shape, axes, drawing, order)
-        undated = {"Date": None} if kind == "svg" else {"CreationDate": None}
-        figure.savefig(buffer, format=kind, metadata=undated, bbox_inches="tight", pad_inches=0.05)
+        box = figure.get_tightbbox().padded(0.05)
+        return [_saved(figure, kind, box) for kind in kinds]
+
+
+def _fonts_for(text: str) -> list[str]:
+    """Find installed fonts for the characters that DejaVu Sans lacks, such as Chinese ones."""
+    own = font_manager.get_font(font_manager.findfont(_FONT))
+    lacking = sorted(c for c in set(text) if c.isprintable() and not own.get_char_index(ord(c)))
+    return list(dict.fromkeys(font for character in lacking if (font := _font_with(character))))
+
+
+@cache
+def _font_with(character: str) -> str | None:
+    for font in _system_fonts():
+        if font.get_char_index(ord(character)):
+            font_manager.fontManager.addfont(str(font.fname))  # Matplotlib's list may be older
+            return font.family_name
+    note(f"No installed font has “{character}”, so the exported figures show a box for it")
+    return None
+
+
+@cache
+def _system_fonts() -> list[FT2Font]:
+    """Upright sans-serif fonts come first."""
+    fonts = []
+    for path in sorted(font_manager.findSystemFonts(), key=lambda p: ("sans" not in p.lower(), p)):
+        with suppress(OSError, RuntimeError):  # some font files cannot be read
+            font = FT2Font(path)
+            fonts += [font] * (font.scalable and not font.style_flags.value)
+    return fonts
+
+
+def _saved(figure: Figure, kind: str, box: Bbox) -> bytes:
+    buffer = io.BytesIO()
+    undated = {"Date": None} if kind == "svg" else {"CreationDate": None}
+    dpi = min(_PNG_DPI, _MOST_PIXELS / box.height)
+    figure.savefig(buffer, format=kind, metadata=undated, bbox_inches=box, dpi=dpi)
     return buffer.getvalue()
 
 

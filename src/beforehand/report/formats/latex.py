@@ -1,13 +1,15 @@
-"""Text and tables in LaTeX that pdflatex compiles with only booktabs and longtable."""
+"""Text and tables in LaTeX, for pdflatex with booktabs, longtable and, for citations, natbib."""
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
-from beforehand.report.document import Table
+from beforehand.report.document import Block, Exhibit, Heading, Paragraph
 from beforehand.report.drawing import Drawing
-from beforehand.report.inline import Span, Text, pieces
+from beforehand.report.inline import Span, Text, italic, pieces
 
+BIBTEX_PREFIX = "beforehand:"
+"""It keeps the keys apart from those of the user's own bibliography."""
 _MATHS = {
     "−": "-", "±": r"\pm", "×": r"\times", "≤": r"\leq", "≥": r"\geq", "≠": r"\neq",
     "≈": r"\approx", "→": r"\rightarrow", "∞": r"\infty", "·": r"\cdot", "µ": r"\mu", "²": "^2",
@@ -22,7 +24,7 @@ _SYMBOLS = {
     "_": r"\_\allowbreak{}", "`": r"\textasciigrave{}", '"': r"\texttt{\char34}", "-": "-{}",
 }  # fmt: skip
 # What pdflatex sets as it stands, in any font encoding.
-_SETTABLE = re.compile("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿćČčěğıŁłńňőŒœřśşŠšůűźżŽž–—‘’“”…°§]")
+_SETTABLE = re.compile("[ -~À-ÏÑ-ÖØ-Ýß-ïñ-öø-ýÿāćČčěğıŁłńňőŒœřśşŠšůűźżŽž–—‘’“”…°§]")
 _LONG_WORD = re.compile(r"(\S{24,})")  # a hash or a path, which may break anywhere
 _UNSAFE_IN_KEY = re.compile(r"[^\w\[\].,=:/() -]|(?<= ) ")
 
@@ -79,8 +81,15 @@ def to_latex(text: Text, study: str) -> str:
 def _span(span: Span, study: str) -> str:
     if span.role == "number" and span.key:
         return rf"\beforehand{{{_key(study)}}}{{{_key(span.key)}}}"
+    if span.role == "citation":
+        keys = ",".join(BIBTEX_PREFIX + key for key in span.key.split(","))
+        return rf"\citeyearpar{{{keys}}}" if span.text[1].isdigit() else rf"\citep{{{keys}}}"
+    if span.role == "pointer":  # it is left out of a paper that does not input its table
+        label, rest = _label(study, span.key), _escaped(span.text.split(" ", 2)[2])
+        return rf"\ifcsname r@{label}\endcsname Table~\ref{{{label}}} {rest}\fi{{}}"
     text = _escaped(span.text)
     wrappers = {
+        "italic": rf"\textit{{{text}}}",
         "code": rf"\texttt{{{text}}}",
         "strong": rf"\textbf{{{text}}}",
         "aside": f" ({text})",
@@ -88,24 +97,39 @@ def _span(span: Span, study: str) -> str:
     return wrappers.get(span.role, text)
 
 
-def table_to_latex(table: Table, caption: Text, study: str) -> str:
-    """Write a table, which must have `widths`, as a longtable."""
-    table = table.trimmed(drawings=False)
+def blocks_to_latex(blocks: Iterable[Block], study: str) -> str:
+    """Write headings and paragraphs."""
+    return "\n".join(
+        rf"\paragraph{{{to_latex(block.text, study)}.}}"
+        if isinstance(block, Heading)
+        else to_latex(block.text, study) + "\n"
+        for block in blocks
+        if isinstance(block, Heading | Paragraph)
+    )
+
+
+def _label(study: str, table: str) -> str:
+    label = f"tab:{_key(study)}-{_key(table.lower()).replace(' ', '-')}"
+    return re.sub(r"[^ -~]", lambda sign: f"+{ord(sign[0]):X}+", label)
+
+
+def table_to_latex(exhibit: Exhibit, study: str) -> str:
+    """Write a table as a longtable, with its note beneath."""
+    table = exhibit.table
 
     def line(cells: Sequence[Text | Drawing]) -> str:
         texts = (to_latex(cell, study) for cell in cells if not isinstance(cell, Drawing))
         return " & ".join(rf"\raggedright\hspace{{0pt}}{t}" for t in texts) + r" \tabularnewline"
 
     columns = "".join(
-        rf"p{{\dimexpr{width / sum(table.widths):.3f}\linewidth-2\tabcolsep-0.2pt\relax}}"
-        for width in table.widths
+        rf"p{{\dimexpr{share:.3f}\linewidth-2\tabcolsep-0.2pt\relax}}" for share in exhibit.shares
     )
-    head = [r"\toprule", line(table.headings), r"\midrule"]
-    label = f"tab:{_key(study)}-{_key(table.name.lower()).replace(' ', '-')}"
+    head = [r"\toprule", line(exhibit.headings), r"\midrule"]
+    note = to_latex(exhibit.note and (italic("Note."), " ", exhibit.note), study)
     lines = [
         r"{\small",
         rf"\begin{{longtable}}{{{columns}}}",
-        rf"\caption{{{to_latex(caption, study)}}}\label{{{label}}}\\",
+        rf"\caption{{{to_latex(exhibit.title, study)}}}\label{{{_label(study, table.name)}}}\\",
         *head,
         r"\endfirsthead",
         *head,
@@ -113,6 +137,6 @@ def table_to_latex(table: Table, caption: Text, study: str) -> str:
         r"\bottomrule",
         r"\endfoot",
         *(line(row) + r"\addlinespace[0.3em]" for row in table.rows),
-        r"\end{longtable}}",
+        r"\end{longtable}" + rf"\vspace{{-0.8em}}\noindent {note}\par" * bool(note) + "}",
     ]
     return "\n".join(lines) + "\n"

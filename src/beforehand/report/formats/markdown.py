@@ -1,14 +1,23 @@
 """Text and blocks in Markdown, as CommonMark and GitHub read it."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from beforehand.report.document import Block, Bullets, Group, Heading, Paragraph, Prose, Table
+from beforehand.report.document import (
+    Block,
+    Bullets,
+    Exhibit,
+    Group,
+    Heading,
+    Paragraph,
+    Prose,
+    Table,
+)
 from beforehand.report.drawing import Drawing
-from beforehand.report.inline import Span, Text, pieces
+from beforehand.report.inline import Span, Text, italic, pieces, strong
 
 # Besides markup: `$` starts mathematics, and a bare address becomes a link.
-_SPECIAL = re.compile(r"[\\`*\[\]<|~$#&]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
+_SPECIAL = re.compile(r"[\\`*\[\]<|~$#]|&(?! )|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
 _BLOCK_START = re.compile(r"^(\d*)((?<!\d)[-+=>]|(?<=\d)[.)](?= |$))")
 _BLANK = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 
@@ -37,7 +46,11 @@ def _span(span: Span, in_table: bool) -> str:
             return _escaped(text)
         ticks, pad = _fence(text, 1), " " * ("`" in text)
         return f"{ticks}{pad}{text}{pad}{ticks}"
+    if span.role in ("number", "link"):  # Beforehand's own; R Markdown reads \[ as mathematics
+        return f"<{span.text}>" if span.role == "link" else span.text
     text = _escaped(span.text).strip()
+    if span.role == "italic":
+        return f"*{text}*"
     return f"**{text}**" if span.role in ("strong", "badge") else text
 
 
@@ -76,10 +89,19 @@ def _title(text: Text) -> str:
     return to_markdown("".join(words).replace(" : ", ": "))
 
 
-def _table(table: Table) -> str:
+def exhibit_to_markdown(exhibit: Exhibit) -> str:
+    """Write a numbered table under its title, and above its note."""
+    label, title = to_markdown(strong(exhibit.label)), to_markdown(italic(exhibit.title))
+    note = to_markdown(exhibit.note and (italic("Note."), " ", exhibit.note))
+    return "\n\n".join(
+        [label, title, _table(exhibit.table, exhibit.headings), *[note] * bool(note)]
+    )
+
+
+def _table(table: Table, headings: Sequence[Text] = ()) -> str:
     lines = [
         [to_markdown(cell, in_table=True) if not isinstance(cell, Drawing) else "" for cell in row]
-        for row in [table.headings, *table.rows]
+        for row in [headings or table.headings, *table.rows]
     ]
     lines.insert(1, ["---"] * len(table.headings))
     return "\n".join(f"| {' | '.join(line)} |" for line in lines) if table.rows else ""

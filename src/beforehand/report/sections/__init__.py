@@ -6,6 +6,7 @@ from beforehand.report.document import Block, Paragraph, Section
 from beforehand.report.sections import (
     corrections,
     data,
+    descriptives,
     deviations,
     estimates,
     gates,
@@ -27,6 +28,7 @@ def sections(result: Result) -> list[Section]:
         "corrections": corrections.corrections_section,
         "looks": looks.looks_section,
         "estimates": estimates.estimates_section,
+        "descriptives": descriptives.descriptives_section,
         "models": models.models_section,
         "gates": gates.gates_section,
         "bounds": verdicts.bounds_section,

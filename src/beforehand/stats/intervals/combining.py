@@ -33,15 +33,24 @@ def clipped(interval: Interval, least: float, most: float) -> Interval:
 
 
 def mapped(interval: Interval, function: Callable[[float], float], slope: float) -> Interval:
-    def limits(tail: float) -> tuple[float, float]:
-        low, high = sorted(map(function, interval.limits(tail)))
-        return low, high
+    def of(limits: Limits) -> Limits:
+        def mapped_limits(at: float) -> tuple[float, float]:
+            low, high = sorted(map(function, limits(at)))
+            return low, high
+
+        return mapped_limits
 
     def standard_error() -> float | None:  # by the delta method
         return None if (error := interval.standard_error()) is None else abs(slope) * error
 
     estimate = function(interval.estimate)
-    return replace(interval, estimate=estimate, limits=limits, standard_error=standard_error)
+    return replace(
+        interval,
+        estimate=estimate,
+        limits=of(interval.limits),
+        standard_error=standard_error,
+        pivot=interval.pivot and interval.pivot._replace(limits=of(interval.pivot.limits)),
+    )
 
 
 def extreme(operator: str, branches: Sequence[Interval]) -> Interval:

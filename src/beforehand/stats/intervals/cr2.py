@@ -22,6 +22,7 @@ from beforehand.stats.intervals.contrast import Contrast
 from beforehand.stats.intervals.interval import (
     Interval,
     Limits,
+    Pivot,
     envelope,
     t_limits,
     welch_satterthwaite,
@@ -118,6 +119,7 @@ def guarded(
         lambda: error,
         df,
         contrast.skewness_cautions(),
+        pivot=Pivot.of(contrast.estimate, error, df),
     )
 
 

@@ -33,6 +33,25 @@ class FTest(NamedTuple):
         return float(scipy.special.fdtrc(self.df, self.residual_df, self.statistic))
 
 
+class Pivot(NamedTuple):
+    """The t statistic that a method inverts, before any widening. With infinite `df` it is a z."""
+
+    limits: Callable[[float], tuple[float, float]]
+    """From a critical value to the two values at which the statistic reaches it."""
+    df: float
+
+    @classmethod
+    def of(cls, estimate: float, standard_error: float, df: float) -> Pivot:
+        return cls(lambda z: (estimate - z * standard_error, estimate + z * standard_error), df)
+
+    def statistic(self, value: float) -> float:
+        """Against the hypothesis that the quantity has this value. It may be infinite."""
+        low, high = self.limits(0.0)
+        if value < low:
+            return first_root(lambda z: value - self.limits(z)[0], 4.0)
+        return -first_root(lambda z: self.limits(z)[1] - value, 4.0) if value > high else 0.0
+
+
 @dataclass(frozen=True)
 class Interval:
     estimate: float
@@ -47,6 +66,7 @@ class Interval:
     cautions: tuple[str, ...] = ()
     test: FTest | None = None
     """The joint test that it inverts, if it does. It then leaves zero out when that rejects."""
+    pivot: Pivot | None = None
 
 
 def exactly(value: float) -> Interval:

@@ -19,7 +19,7 @@ import scipy
 from beforehand.stats.design import Floats
 from beforehand.stats.intervals import IntervalMethod
 from beforehand.stats.intervals.contrast import Contrast
-from beforehand.stats.intervals.interval import Interval, first_root
+from beforehand.stats.intervals.interval import Interval, Pivot, first_root
 from beforehand.stats.statistic import Reduction
 
 _MOST_RATES = 8
@@ -107,11 +107,12 @@ def interval(contrast: Contrast, method: IntervalMethod) -> Interval:
         (title, reference), n = _INDEPENDENT, len(contrast.held)
         inflation = sqrt(n / (n - 1))
 
-    def limits(tail: float) -> tuple[float, float]:
-        z = float(-scipy.special.ndtri(tail)) * inflation
-        return contrast.estimate - _distance(down, z), contrast.estimate + _distance(up, z)
+    def limits(z: float) -> tuple[float, float]:
+        below, above = (_distance(side, z * inflation) if z else 0.0 for side in (down, up))
+        return contrast.estimate - below, contrast.estimate + above
 
-    return replace(contrast.interval(method, limits), method=title, references=(reference,))
+    found = contrast.interval(method, lambda tail: limits(float(-scipy.special.ndtri(tail))))
+    return replace(found, method=title, references=(reference,), pivot=Pivot(limits, np.inf))
 
 
 def applies(contrast: Contrast) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from beforehand.stats.intervals import IntervalMethod
 from beforehand.stats.intervals.contrast import Contrast
-from beforehand.stats.intervals.interval import Interval, t_limits, welch_satterthwaite
+from beforehand.stats.intervals.interval import Interval, Pivot, t_limits, welch_satterthwaite
 
 
 def stratified_df(contrast: Contrast) -> float:
@@ -37,7 +37,8 @@ def interval(contrast: Contrast, method: IntervalMethod) -> Interval:
     error, df = contrast.standard_error, stratified_df(contrast)
     limits = t_limits(contrast.estimate, error, df)
     cautions = (*contrast.skewness_cautions(), *contrast.leverage_cautions())
-    return replace(contrast.interval(method, limits), df=df, cautions=cautions)
+    pivot = Pivot.of(contrast.estimate, error, df)
+    return replace(contrast.interval(method, limits), df=df, cautions=cautions, pivot=pivot)
 
 
 def applies(contrast: Contrast) -> bool:

@@ -19,6 +19,7 @@ from beforehand.stats.intervals.interval import (
     FTest,
     Interval,
     Limits,
+    Pivot,
     envelope,
     first_root,
     t_limits,
@@ -93,6 +94,7 @@ class Smooth(Fitted):
             partial(error, fit.errors),
             df if df < inf else None,
             (*fit.cautions, *skewed),
+            pivot=Pivot.of(estimate, error(fit.errors), df) if contrast.is_sum else None,
         )
 
 

@@ -34,7 +34,8 @@ def refuse_sorted(
     if count < _FEWEST_UNITS or not (cuts := [n for n in sizes if held < n < held + count]):
         return
     terms = (term for clause in plan.verdict_clauses for term in terms_in(clause.quantity))
-    outcomes = {c for term in terms if term.table == table for c in columns_in(term.arguments[0])}
+    measured = (term.arguments[0] for term in terms if term.table == table and term.arguments)
+    outcomes = {column for row in measured for column in columns_in(row)}
     for column in sorted(outcomes):
         if spec.columns[column].kind in ("number", "integer", "boolean"):
             ranks = frame[column].astype(float).groupby(units).mean().rank().dropna()

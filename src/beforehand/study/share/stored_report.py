@@ -117,6 +117,8 @@ def _differences(stored: Result, found: Result, *, numbers: bool) -> Iterator[st
     for field in (*_RECORD, *(_ANALYSIS if numbers else ())):
         if not agree(getattr(stored, field), getattr(found, field)):
             yield f"its {field.replace('_', ' ')}"
+    if numbers and stored.descriptives and not agree(stored.descriptives, found.descriptives):
+        yield "its descriptives"
     if stored.evidence.strongest == "third party" != found.evidence.strongest:
         yield "its evidence of time"
 

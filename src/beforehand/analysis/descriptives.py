@@ -1,0 +1,172 @@
+"""Descriptive statistics of each group of rows that an estimand or a clause reads."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+from math import isclose
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from beforehand.analysis.estimation import Estimation
+from beforehand.analysis.models.frame import ModelFrame
+from beforehand.analysis.results import Descriptive, Tally
+from beforehand.contract.models.tested import columns_varying
+from beforehand.contract.plan import (
+    ModelTerm,
+    Quantity,
+    RowExpression,
+    RowOperation,
+    Term,
+    Variable,
+    terms_in,
+)
+from beforehand.contract.row_text import row_text
+from beforehand.stats.design import Codes, Floats
+from beforehand.stats.statistic import NoInterval
+
+_MOST_CELLS = 48
+"""A model's term with more combinations of levels than this is described as one group."""
+
+
+class _Group(NamedTuple):
+    """One measure in some of a table's rows. Groups with equal fields are described once."""
+
+    table: str
+    measure: RowExpression
+    levels: tuple[tuple[str, str], ...]
+    where: RowExpression | None
+    rows: int
+    trials: RowExpression | None = None
+    categories: Variable | None = None
+
+
+def descriptives(estimation: Estimation) -> tuple[Descriptive, ...]:
+    """Describe the groups that verdicts read, and then those of the other estimands."""
+    plan = estimation.plan
+    quantities: dict[str, Quantity] = {c.subject: c.quantity for c in plan.verdict_clauses}
+    quantities |= {name: estimand.quantity for name, estimand in plan.estimands.items()}
+    readers: dict[Term, list[str]] = defaultdict(list)
+    for subject, quantity in quantities.items():
+        for term in dict.fromkeys(terms_in(quantity)):
+            readers[term].append(subject)
+    found: dict[_Group, dict[str, Any]] = {}
+    averaged: set[_Group] = set()
+    for term, subjects in readers.items():
+        for group, chosen in _groups(term, estimation):
+            if group not in found:
+                found[group] = _describe(group, chosen, estimation)
+            found[group]["subjects"] += subjects
+            if term.kind in ("median", "quantile", "iqm"):
+                values = estimation.terms.columns(group.table).values(group.measure)[chosen]
+                found[group]["quartiles"] = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
+            if term.kind == "mean":
+                averaged.add(group)
+    for group, fields in found.items():
+        fields["subjects"] = tuple(dict.fromkeys(fields["subjects"]))
+        if group not in averaged:
+            fields["mean_of_rows"] = None
+    return tuple(Descriptive(**fields) for fields in found.values())
+
+
+def _groups(term: Term, estimation: Estimation) -> Iterator[tuple[_Group, Codes]]:
+    """Each group that a term summarises, with the positions of its rows."""
+    if term.groups:  # `terms_in` gives those as terms of their own
+        return
+    try:
+        columns = estimation.terms.columns(term.table)
+        if isinstance(term, ModelTerm):
+            fitted = estimation.terms.fitted(term.model).used
+            yield from _cells(term, fitted.frame) if fitted and term.model.se is None else ()
+            return
+        chosen = estimation.terms.positions(term)
+    except NoInterval:
+        return
+    first, *others = term.arguments
+    group = _Group(term.table, first, term.levels, term.where, len(chosen))
+    if term.kind == "rate":
+        yield group._replace(trials=others[0]), chosen
+        return
+    for measure in (*_sides(first), *others):
+        own = chosen[np.isfinite(columns.values(measure)[chosen])]
+        if term.kind == "auroc" and measure is first:  # it compares the two classes' scores
+            label = row_text(others[0], estimation.plan.tables[term.table].derived)
+            for level, truth in (("true", 1), ("false", 0)):
+                side = own[columns.values(others[0])[own] == truth]
+                levels = (*term.levels, (label, level))
+                yield from [(group._replace(levels=levels, rows=len(side)), side)] * (len(side) > 0)
+        elif len(own) and not isinstance(measure, float):
+            yield group._replace(measure=measure, rows=len(own)), own
+
+
+def _sides(row: RowExpression) -> tuple[RowExpression, ...]:
+    """A difference of two columns compares them, so each is described before it."""
+    match row:
+        case RowOperation("-", sides) if all(map(columns_varying, sides)):
+            return (*sides, row)
+    return (row,)
+
+
+def _cells(term: ModelTerm, frame: ModelFrame) -> Iterator[tuple[_Group, Codes]]:
+    """A model's outcome, at each combination of the levels that a term of it is about."""
+    formula, model, columns = frame.formula, term.model, frame.columns
+    measure = formula.outcome.row if formula.event is None else formula.event
+    if isinstance(measure, RowOperation) and measure.operator == "log":
+        measure = measure.operands[0]  # a reader wants milliseconds, and not their logarithm
+    named, set_ = dict(term.key), {c for row, _ in term.settings for c in columns_varying(row)}
+    axes = []
+    for variable in formula.predictors:
+        if variable.name in named or set_ & columns_varying(variable.row):
+            codes, labels = columns.labels(variable.row)
+            if variable.is_factor or len(labels) == 2:
+                order = {level: place for place, level in enumerate(variable.levels or labels)}
+                places = np.array([order.get(label, 0) for label in labels])
+                axes.append((variable.name, places[codes[frame.chosen]], list(order)))
+    if np.prod([float(len(labels)) for *_, labels in axes]) > _MOST_CELLS:
+        axes = []
+    cell = np.zeros(len(frame.chosen), dtype=np.intp)
+    for _, codes, labels in axes:
+        cell = cell * len(labels) + codes
+    ordered = formula.outcome if model.family == "ordinal" else None
+    for each in np.flatnonzero(np.bincount(cell)):
+        own = np.flatnonzero(cell == each)
+        levels = (*model.levels, *((name, labels[codes[own[0]]]) for name, codes, labels in axes))
+        group = _Group(term.table, measure, levels, model.where, len(own), formula.trials, ordered)
+        yield group, frame.chosen[own]
+
+
+def _describe(group: _Group, chosen: Codes, estimation: Estimation) -> dict[str, Any]:
+    columns = estimation.terms.columns(group.table)
+    names = estimation.plan.tables[group.table].derived
+    units = estimation.terms.index.units[group.table][chosen]
+    sizes: Floats = np.bincount(units).astype(np.float64)
+    held = sizes > 0
+    fields: dict[str, Any] = {
+        "table": group.table,
+        "measure": row_text(group.measure, names),
+        "levels": dict(group.levels),
+        "where": "" if group.where is None else row_text(group.where, names),
+        "subjects": [],
+        "units": int(held.sum()),
+        "rows": len(chosen),
+    }
+    if group.categories:
+        codes, labels = columns.labels(group.measure)
+        counts = dict(zip(labels, np.bincount(codes[chosen]).tolist(), strict=False))
+        order = group.categories.levels or labels
+        return fields | {"categories": {level: counts.get(level, 0) for level in order}}
+    values = columns.values(group.measure)[chosen]
+    if group.trials is not None:
+        sizes = np.bincount(units, columns.values(group.trials)[chosen]).astype(np.float64)
+        held = sizes > 0
+    if not held.any():
+        return fields
+    if group.trials is not None or columns.is_truth(group.measure):
+        fields["tally"] = Tally(successes=round(values.sum()), trials=round(sizes.sum()))
+    own, pooled = np.bincount(units, values)[held] / sizes[held], values.sum() / sizes.sum()
+    mean, sd = float(own.mean()), float(own.std(ddof=1)) if len(own) > 1 else np.nan
+    if np.isfinite(mean):
+        alike = isclose(mean, pooled, rel_tol=1e-9, abs_tol=1e-9 * np.nan_to_num(sd))
+        fields |= {"mean": mean, "mean_of_rows": None if alike else float(pooled)}
+    return fields | {"sd": sd if np.isfinite(sd) else None}

@@ -1,0 +1,107 @@
+"""Descriptive statistics of the groups that the estimands read."""
+
+import re
+from collections.abc import Iterator
+from math import sqrt
+
+from beforehand.analysis.results import Descriptive
+from beforehand.nouns import plural_noun, unit_column
+from beforehand.report.document import Block, Group, Paragraph, Table
+from beforehand.report.inline import Span, Text, code, join
+from beforehand.report.numbers import number, percent, printed_width
+from beforehand.result import Result
+from beforehand.text import plural
+
+_MOST_OPEN = 12
+_WORD = re.compile(r"[^\W\d_]{3,}")
+
+
+def descriptives_section(result: Result) -> Iterator[Block]:
+    if found := result.descriptives:
+        yield Paragraph(descriptives_note(result), "guide")
+        table = descriptives_table(result)
+        yield Group(plural(len(found), "group"), [table]) if len(found) > _MOST_OPEN else table
+
+
+def descriptives_note(result: Result) -> str:
+    """Say what the table's numbers are taken over."""
+    found = result.descriptives
+    nouns = (plural_noun(unit_column(result.contract.tables[each.table])) for each in found)
+    units = " or ".join(dict.fromkeys(nouns))
+    repeated = [each for each in found if each.rows > each.units]
+    notes = {
+        f"In each group, n counts {units}.": True,
+        f"M and SD are those of the {units}' own means.": any(d.sd for d in repeated),
+        f"Where some {units} have more rows than others, the estimates use the mean of all rows.": (
+            any(values(each)["mean_of_rows"] for each in found)
+        ),
+        "Medians and quartiles are those of all rows.": any(d.quartiles for d in repeated),
+    }
+    return " ".join(note for note, applies in notes.items() if applies)
+
+
+def descriptives_table(result: Result) -> Table:
+    rows: list[list[Text]] = []
+    several = len({each.table for each in result.descriptives}) > 1
+    for each in result.descriptives:
+        own = values(each)
+        counts: Text = (own["count"], " of ", own["total"], " (", own["percent"], ")")
+        rows.append(
+            [
+                (measure_name(each), f" ({each.table})" * several),
+                group_name(each),
+                *(own[part] for part in ("n", "mean", "sd", "mean_of_rows", "median")),
+                (own["q1"], " to ", own["q3"]) if each.quartiles else "",
+                counts if each.tally else categories(each),
+            ]
+        )
+    headings = ["Measure", "Group", "n", "M", "SD", "Mean of rows", "Mdn", "Quartiles", "Count"]
+    return Table("Descriptives", headings, rows, "numbers")
+
+
+def values(found: Descriptive) -> dict[str, Text]:
+    """Format each of a group's numbers with its macro's key. One that it lacks is empty."""
+    width = printed_width(4 * (found.sd or 0) / sqrt(found.units))
+    texts = dict.fromkeys(("mean", "sd", "mean_of_rows", "q1", "median", "q3"), "")
+    texts |= {"n": f"{found.units:,}", "count": "", "total": "", "percent": ""}
+    if tally := found.tally:
+        texts |= {"count": f"{tally.successes:,}", "total": f"{tally.trials:,}"}
+        share = tally.successes / tally.trials
+        texts["percent"] = percent(share) if 0 < share < 1 else f"{share:.0%}"
+    if not tally or tally.trials > found.units:  # one trial each has no spread but its rate's
+        measured = {"mean": found.mean, "sd": found.sd}
+        measured["mean_of_rows"] = None if tally else found.mean_of_rows
+        measured |= dict(zip(("q1", "median", "q3"), found.quartiles, strict=False))
+        texts |= {part: number(v, width=width) for part, v in measured.items() if v is not None}
+    if texts["mean_of_rows"] == texts["mean"]:
+        texts["mean_of_rows"] = ""
+    conditions = [f"{column}={level}" for column, level in found.levels.items()]
+    group = ", ".join(filter(None, [*conditions, found.where]))
+    key = f"group:{found.table}.{found.measure}" + f"[{group}]" * bool(group)
+    return {part: text and Span("number", text, f"{key}.{part}") for part, text in texts.items()}
+
+
+def categories(found: Descriptive) -> str:
+    return "; ".join(f"{level}: {count:,}" for level, count in found.categories.items())
+
+
+def measure_name(found: Descriptive) -> Text:
+    """A column's name is given as words, and an expression as code."""
+    is_name = re.fullmatch(r"[\w ]+", found.measure)
+    return found.measure.replace("_", " ") if is_name else code(found.measure)
+
+
+def group_name(found: Descriptive, *, in_sentence: bool = False) -> Text:
+    """Name a group, as "group: treatment" or, in a sentence, as "the treatment group"."""
+    parts: list[Text] = []
+    for column, level in found.levels.items():
+        if level in ("true", "false"):
+            parts.append("not " * (level == "false") + column)
+        elif not in_sentence:
+            parts.append(f"{column}: {level}")
+        elif _WORD.fullmatch(column) and _WORD.fullmatch(level):
+            parts.append(f"the {level} {column}")
+        else:
+            parts.append(f"{column} = {level}")
+    where = found.where and ("where ", code(found.where))
+    return join([join(parts, " with " if in_sentence else "; "), where])
