@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -11,6 +12,13 @@ def _no_waiting_for_the_disk():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda descriptor: None)
         yield
+
+
+@pytest.fixture(autouse=True)
+def _quick_collections():
+    """Unloading a model collects garbage, which need not walk all that earlier tests imported."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import ast
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 _LITTER = re.compile(
@@ -28,23 +29,27 @@ def with_imports(files: Iterable[Path], top: Path, within: Iterable[Path]) -> li
         path = pending.pop()
         if path not in found and path.is_file():
             found.add(path)
-            modules = filter(Path.is_file, set(_imported(path, top)))
+            modules = filter(Path.is_file, set(_imported(path, top)) - found)
             pending += (m for m in modules if any(map(m.is_relative_to, folders)))
     return sorted(found)
 
 
 def _imported(path: Path, top: Path) -> Iterator[Path]:
-    nodes: list[ast.AST] = []
-    if path.suffix == ".py":
-        with suppress(SyntaxError, ValueError):  # running it will say what is wrong
-            nodes += ast.walk(ast.parse(path.read_bytes()))
     folders = {top, *(folder for folder in path.parents if folder.is_relative_to(top))}
-    for node in nodes:
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            package = f"{node.module}." if isinstance(node, ast.ImportFrom) and node.module else ""
-            for alias in node.names:
-                for folder in folders:
-                    yield from module_files(folder, package + alias.name)
+    for name in _imported_names(path.read_bytes()) if path.suffix == ".py" else ():
+        for folder in folders:
+            yield from module_files(folder, name)
+
+
+@lru_cache(maxsize=512)
+def _imported_names(source: bytes) -> frozenset[str]:
+    names = set[str]()
+    with suppress(SyntaxError, ValueError):  # running it will say what is wrong
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                package = getattr(node, "module", None)
+                names.update(f"{package}.{a.name}" if package else a.name for a in node.names)
+    return frozenset(names)
 
 
 def module_files(folder: Path, dotted: str) -> Iterator[Path]:
@@ -52,5 +57,6 @@ def module_files(folder: Path, dotted: str) -> Iterator[Path]:
     for part in dotted.split("."):
         if part.isidentifier():
             yield folder / f"{part}.py"
-            folder /= part
+            if not (folder := folder / part).is_dir():
+                return
             yield folder / "__init__.py"
