@@ -12,7 +12,8 @@ from tests.workspace import SCRIPTED, Workspace, script_writing, sleep_rows
 
 
 @pytest.mark.parametrize(
-    ("name", "unused"), [("implant", "claude/client"), ("injection", "experiments/evaluate/work")]
+    ("name", "unused"),
+    [("implant", "claude/client"), ("injection", "experiments/evaluate/procedure")],
 )
 def test_every_engine_module_that_an_experiment_imports_is_hashed(name, unused):
     files = find(name).code(None, Path())

@@ -19,7 +19,7 @@ def source(tmp_path_factory):
 
 @pytest.fixture
 def chat(source):
-    return load_chat(source)
+    return load_chat.__wrapped__(source)  # a copy of its own, since some tests change it
 
 
 def texts(chat, rows):

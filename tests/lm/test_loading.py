@@ -8,20 +8,23 @@ pytest.importorskip("torch")
 
 import huggingface_hub
 import torch
-from peft import LoraConfig, PromptTuningConfig, get_peft_model
+from peft import LoraConfig, PeftModel, PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file, save_file
 
 from beforehand.errors import Refusal, Unavailable
 from beforehand.lm import loading, source
 from beforehand.lm.batches import TrainingStep
 from beforehand.lm.chat import Completion
+from beforehand.lm.costs import Costs
 from beforehand.lm.engine import Engine
 from beforehand.lm.loading import load
 from beforehand.lm.outline import outline
 from beforehand.lm.settings import Memory
 from beforehand.lm.source import pin
-from tests.lm.plain import branching_rows, scores_one_by_one, stock
+from tests.lm.plain import branching_rows, disturbed, padded_loss, scores_one_by_one, stock
 from tests.lm.tiny import tiny_model
+
+NEAR = {"rtol": 1e-3, "atol": 1e-4}
 
 
 @pytest.fixture
@@ -115,15 +118,16 @@ def test_memory_is_estimated_from_the_configuration_alone(folder):
     (folder / "config.json").write_text(
         json.dumps(config | llama_7b | heads | {"vocab_size": 32000})
     )
-    model = outline(pin(str(folder), folder))
-    step = TrainingStep([Completion((5,) * 1000, (6,))])
-    plain, checkpointed = (
-        model.cost("bfloat16", Memory(checkpointing=on), trained=[step]) for on in (False, True)
-    )
+    network = outline(pin(str(folder), folder)).network
+
+    def cost(steps, **memory):
+        costs, step = Costs(network, "bfloat16", Memory(**memory)), [Completion((5,) * 1000, (6,))]
+        return costs.total(costs.training([TrainingStep(step)] * steps, rank=16))
+
+    plain, checkpointed, twice = cost(1), cost(1, checkpointing=True), cost(2)
     assert 2 * 6.74e9 < checkpointed.memory_bytes < 17e9 < plain.memory_bytes < 30e9
     assert plain.tokens == 1000
     assert plain.products == pytest.approx(2 * 1000 * 6.48e9, rel=0.01)
-    twice = model.cost("bfloat16", Memory(), trained=[step, step])
     assert twice.seconds == pytest.approx(2 * plain.seconds)
     assert plain.seconds > 0
 
@@ -157,7 +161,7 @@ def test_a_model_that_also_sees_is_outlined_by_its_text_decoder(tmp_path, archit
     tiny_model(tmp_path, architecture, max_position_embeddings=50)
     model = outline(pin(str(tmp_path), tmp_path))
     assert (model.blocks, model.width, model.block_at(0.6)) == (3, 32, 1)
-    assert model.cost("float32", Memory(), generated=[(1, 2)] * 3, max_tokens=4).tokens == 14
+    assert Costs(model.network, "float32", Memory()).generating([(1, 2)] * 3, 4).tokens == 14
     model.require_steerable()
     model.require_room(50, "a prompt")
     with pytest.raises(Refusal, match="51 tokens"):
@@ -176,21 +180,57 @@ def saved_adapter(folder, config):
     return network.eval()
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("float32", 1e-3), ("bfloat16", 0.5)])
-def test_any_peft_adapter_is_a_model_that_is_pinned_with_its_base(folder, precision, tolerance):
-    config = LoraConfig(
-        r=3, target_modules=["v_proj", "up_proj"], use_rslora=True, init_lora_weights=False
-    )
-    network, rows = saved_adapter(folder, config), branching_rows(0)
-    shutil.copy(folder / "config.json", folder.parent / "adapter")  # as some trainers do
-    source = pin("adapter", folder.parent)
-    assert pin("adapter", folder.parent, source.revision) == source
+@pytest.fixture
+def rounded(folder):
+    """A model that was saved in bfloat16, as published ones are."""
+    stock(load(pin(str(folder), folder))).bfloat16().save_pretrained(folder)
+    return folder
+
+
+SOME_LAYERS = {"r": 3, "target_modules": ["v_proj", "up_proj"], "init_lora_weights": False}
+
+
+@pytest.mark.parametrize(
+    ("precision", "kind", "packed"),
+    [
+        ("float32", "use_dora", True),
+        ("bfloat16", "use_rslora", True),
+        ("bfloat16", "use_dora", False),
+    ],
+)
+def test_any_peft_adapter_is_a_model_that_is_pinned_with_its_base(rounded, precision, kind, packed):
+    network = saved_adapter(rounded, LoraConfig(**SOME_LAYERS, **{kind: True}))
+    shutil.copy(rounded / "config.json", rounded.parent / "adapter")  # as some trainers do
+    source, rows = pin("adapter", rounded.parent), branching_rows(0)
+    assert pin("adapter", rounded.parent, source.revision) == source
     assert outline(source).blocks == 3
-    found = Engine.load(source, precision, Memory()).score(rows, "")
-    assert found == pytest.approx(scores_one_by_one(network, rows), abs=tolerance)
+    engine = Engine.load(source, precision, Memory())
+    found = engine.score(rows, "")
+    assert engine.packed == packed
+    assert found == pytest.approx(scores_one_by_one(network, rows), abs=1e-3)
     assert found != pytest.approx(scores_one_by_one(network.unload(), rows), abs=2)
-    tiny_model(folder, seed=1)
-    assert pin("adapter", folder.parent).revision != source.revision
+    tiny_model(rounded, seed=1)
+    assert pin("adapter", rounded.parent).revision != source.revision
+
+
+def test_under_bfloat16_an_adapter_is_trained_over_another_and_neither_is_rounded(
+    rounded, monkeypatch
+):
+    monkeypatch.setattr("beforehand.lm.linear._has_bfloat16", lambda: False)
+    network, rows = saved_adapter(rounded, LoraConfig(**SOME_LAYERS)), branching_rows(0)
+    engine = Engine.load(pin("adapter", rounded.parent), "bfloat16", Memory())
+    (upper := disturbed(engine.model)).save(saved := rounded.parent / "upper")
+    network = PeftModel.from_pretrained(network.merge_and_unload(), saved, is_trainable=True)
+
+    stack = engine.stack([upper])
+    engine.backward(stack, [TrainingStep(rows)])
+    padded_loss(network, rows).backward()
+    expected = torch.cat([w.grad.flatten() for w in network.parameters() if w.requires_grad])
+    torch.testing.assert_close(stack.parameters(0)[0].grad.sort()[0], expected.sort()[0], **NEAR)
+
+    both = Engine.load(pin("upper", rounded.parent), "bfloat16", Memory())
+    assert both.packed
+    assert both.score(rows, "") == pytest.approx(scores_one_by_one(network, rows), abs=1e-3)
 
 
 def test_an_adapter_that_lacks_weights_is_refused(folder):

@@ -7,12 +7,13 @@ pytest.importorskip("torch")
 
 import torch
 from accelerate import dispatch_model
+from transformers import TopPLogitsWarper
 
 from beforehand.errors import Refusal
 from beforehand.lm.batches import TrainingStep
 from beforehand.lm.engine import Engine
 from beforehand.lm.outline import decoder_blocks
-from beforehand.lm.sampling import draw
+from beforehand.lm.sampling import _weights, draw
 from beforehand.lm.settings import Decoding, Memory
 from beforehand.lm.source import pin
 from beforehand.lm.steering import Steering, random_like
@@ -110,6 +111,18 @@ def test_a_reply_does_not_depend_on_its_batch(pair):
     assert together[0] != together[3]  # one prompt, two streams
 
 
+def test_a_reply_ends_as_soon_as_it_holds_a_stop_text(tmp_path):
+    engine, decoding = Engine(loaded(tmp_path), Memory()), Decoding(top_k=1, max_tokens=30)
+    (whole,), decode = (
+        engine.generate([TOKENS], streams([0]), decoding, ""),
+        engine.model.chat.decode,
+    )
+    letter = next(filter(str.isalpha, decode(whole)[3:].encode("ascii", "ignore").decode()))
+    (cut,) = engine.generate([TOKENS], streams([0]), decoding, "", stop=["never", letter])
+    assert cut == whole[: len(cut)] != whole
+    assert (letter in decode(cut), letter in decode(cut[:-1])) == (True, False)
+
+
 def assert_steered_as_by_a_plain_hook(engine):
     """Compare scores, replies and the lens, under an adapter, with whole passes of one row."""
     adapter, steering = disturbed(engine.model), Steering(1, VECTORS[0] / 3)
@@ -196,3 +209,10 @@ def test_tokens_are_drawn_as_often_as_the_decoding_says(decoding, weights):
     counts = draw(logits, streams([0]) * 20_000, decoding).bincount(minlength=6).numpy()
     expected = 20_000 * np.array(weights) / sum(weights)
     assert (abs(counts - expected) <= 4 * np.sqrt(expected)).all()
+
+
+@pytest.mark.parametrize("top_p", [1e-6, 0.3, 0.9, 0.99])
+def test_top_p_keeps_the_tokens_that_transformers_keeps(top_p):
+    logits = 3 * torch.randn(20, 500, generator=torch.Generator().manual_seed(0))
+    expected = TopPLogitsWarper(top_p)(None, logits).isfinite()
+    assert torch.equal(_weights(logits, Decoding(top_p=top_p)) > 0, expected)

@@ -1,6 +1,7 @@
 """What jobs ask of a cluster, and what becomes of those whose workers are lost."""
 
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from hypothesis import given, settings
@@ -62,6 +63,7 @@ def test_a_job_that_keeps_losing_its_worker_is_given_up(monkeypatch, error, memo
 
     ray = SimpleNamespace(exceptions=errors, get=get, wait=lambda tasks: (tasks, ()))
     monkeypatch.setattr(Cluster, "_submit", lambda _, __, task: asked.append(task.resources.memory))
+    work = Mock(**{"experiment.estimated.return_value": [job(memory_bytes=60)]})
     with pytest.raises(Refusal, match=words):
-        list(Cluster(ray, Placement([SMALL], None)).do(None, [job(memory_bytes=60)]))
+        list(Cluster(ray, Placement([SMALL], None)).do(work, [job()]))
     assert asked == memories

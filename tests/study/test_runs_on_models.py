@@ -4,7 +4,7 @@ import pytest
 
 pytest.importorskip("torch")
 
-from beforehand.experiments.implant.work import Implanting
+from beforehand.experiments.implant.procedure import ImplantProcedure
 from tests.lm.tiny import tiny_model
 from tests.study.models import IMPLANT
 from tests.workspace import Workspace
@@ -24,7 +24,7 @@ def test_a_run_that_is_stopped_resumes_at_the_first_unfinished_arm(tmp_path, mon
         workspace.cli("freeze")
     whole.cli("run")
 
-    work, begun = Implanting.measure, []
+    work, begun = ImplantProcedure.measure, []
 
     def stop_in_the_second_job(self, job, *given):
         begun.append(job.name)
@@ -33,7 +33,7 @@ def test_a_run_that_is_stopped_resumes_at_the_first_unfinished_arm(tmp_path, mon
             raise KeyboardInterrupt
         return output
 
-    monkeypatch.setattr(Implanting, "measure", stop_in_the_second_job)
+    monkeypatch.setattr(ImplantProcedure, "measure", stop_in_the_second_job)
     stopped.cli("run", status=130)
     assert stopped.statuses() == {}
     stopped.cli("run")

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from beforehand.claude.client import Claude, ClaudeSettings, Question, Text, as_data
+from beforehand.claude.client import Claude, ClaudeAccess, ClaudeSettings, Question, Text, as_data
 from beforehand.lazy import lazy_names
 
 if TYPE_CHECKING:
@@ -10,4 +10,4 @@ if TYPE_CHECKING:
 else:
     __getattr__ = lazy_names(__name__, ReplyCache="cache")
 
-__all__ = ["Claude", "ClaudeSettings", "Question", "ReplyCache", "Text", "as_data"]
+__all__ = ["Claude", "ClaudeAccess", "ClaudeSettings", "Question", "ReplyCache", "Text", "as_data"]

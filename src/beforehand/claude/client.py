@@ -20,20 +20,25 @@ if TYPE_CHECKING:
     from anthropic.types.message_create_params import MessageCreateParamsNonStreaming
 
 
-class ClaudeSettings(Value):
-    """The model to ask, and how. Keys and addresses come from the environment alone.
+class ClaudeAccess(Value):
+    """How Claude is reached. Keys and addresses come from the environment alone.
 
     So a file from someone else can neither hold a key nor say where yours is sent.
     """
 
-    model: str = Field(pattern=r"^\w[\w.:/@-]*$")
     provider: Literal["anthropic", "bedrock"] = "anthropic"
-    max_tokens: int = Field(default=2048, ge=1, le=128_000)
-    """The limit on one reply, with any thinking that the model does first."""
     retries: int = Field(default=6, ge=0, le=20)
     concurrency: int = Field(default=4, ge=1, le=64)
     batches: bool = True
     """Send many questions as a message batch, where the provider offers them."""
+
+
+class ClaudeSettings(ClaudeAccess):
+    """The model to ask, and how."""
+
+    model: str = Field(pattern=r"^\w[\w.:/@-]*$")
+    max_tokens: int = Field(default=2048, ge=1, le=128_000)
+    """The limit on one reply, with any thinking that the model does first."""
 
 
 @dataclass(frozen=True)

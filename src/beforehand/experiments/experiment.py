@@ -37,7 +37,7 @@ class Job:
     """Earlier jobs whose files it reads."""
     tokens: int | None = None
     memory_bytes: int | None = None
-    """This and `tokens` are estimates, which `run --dry-run` shows. Ray is told the memory."""
+    """This, `tokens` and `seconds` are estimates for `run --dry-run`. Ray is told the memory."""
     divisible: bool = False
     """Whether `work` can make the rows of any few units alone, exactly as in a whole run."""
     units: tuple[str, ...] | None = None
@@ -50,6 +50,7 @@ class Job:
     """Whether it spreads a model over all the GPUs of its machine."""
     constants: tuple[tuple[str, str], ...] = ()
     """Columns that the runner fills in, each with the one value that it has in the job's rows."""
+    seconds: float | None = None
 
     @property
     def label(self) -> str:
@@ -187,16 +188,16 @@ class Experiment(ABC, Generic[SettingsT]):
         for job, context in zip(jobs, contexts, strict=True):
             yield job, self.work(job, context)
 
-    def seconds(
+    def estimated(
         self, jobs: Sequence[Job], settings: SettingsT, pins: Pins, workspace: Path
-    ) -> Mapping[str, float]:
-        """Estimate, by name, how long the `jobs` of these `settings` and `pins` would take here.
+    ) -> Sequence[Job]:
+        """Give the `jobs` of these `settings` and `pins` their `tokens`, memory and `seconds`.
 
-        Only `run --dry-run` asks, so it may read `workspace` and time a little work.
+        Only `run --dry-run` and Ray ask, so it may read `workspace` and time a little work.
 
-        Example: `return {job.name: job.tokens / tokens_a_second() for job in jobs}`
+        Example: `return [replace(job, seconds=job.tokens / tokens_a_second()) for job in jobs]`
         """
-        return {}
+        return jobs
 
     def prepare(self, settings: SettingsT, pins: Pins, workspace: Path) -> None:
         """Check, before the run is recorded, that `settings` and `pins` can run in `workspace`.

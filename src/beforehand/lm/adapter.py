@@ -56,18 +56,17 @@ class Adapter:
 
     def save(self, folder: Path) -> None:
         """Write what `PeftModel.from_pretrained` reads. The base is named as it was registered."""
-        from peft import LoraConfig
-
-        config = LoraConfig(
-            r=self.rank,
-            lora_alpha=self.alpha,
-            task_type="CAUSAL_LM",
-            inference_mode=True,
-            base_model_name_or_path=self.base.name,
-            revision=self.base.commit,
-        )
-        config.target_modules = list(self.matrices)  # given above, they would lose their order
-        config.save_pretrained(folder)
+        config = {
+            "peft_type": "LORA",
+            "task_type": "CAUSAL_LM",
+            "base_model_name_or_path": self.base.name,
+            "revision": self.base.commit,
+            "r": self.rank,
+            "lora_alpha": self.alpha,
+            "target_modules": list(self.matrices),
+        }
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / ADAPTER_CONFIG).write_text(json.dumps(config, indent=2), encoding="utf-8")
         weights = {
             _KEY.format(name, letter): matrix
             for name, pair in self.matrices.items()

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import compress, count, islice
+from operator import ne
 from typing import Any, NamedTuple, TypeAlias
 
 from beforehand.errors import Refusal
@@ -105,8 +106,10 @@ class Chat:
         if not texts:
             return []
         first = self._beginning if bare or self.template != "chat" else []
-        found = self.tokenizer(list(texts), add_special_tokens=False, verbose=False).input_ids
-        return [first + tokens for tokens in found]
+        found = self.tokenizer(
+            list(texts), add_special_tokens=False, return_attention_mask=False, verbose=False
+        )
+        return [first + tokens for tokens in found.input_ids]
 
     def decode(self, reply: Sequence[int]) -> str:
         """Write a generated reply as text, without whatever ended it."""
@@ -114,12 +117,16 @@ class Chat:
         text: str = self.tokenizer.decode(tokens, clean_up_tokenization_spaces=False)
         return (text.partition(_NEXT_TURN)[0] if self.template == "plain" else text).strip()
 
-    def has_ended(self, reply: Sequence[int]) -> bool:
-        """Whether a reply's latest token ends the assistant's turn."""
-        return reply[-1] in self.stops or (
-            self.template == "plain"
-            and _NEXT_TURN in self.tokenizer.decode(reply[-len(_NEXT_TURN) :])
-        )
+    def has_ended(self, reply: Sequence[int], stop: Sequence[str] = ()) -> bool:
+        """Whether a reply has just ended the assistant's turn, or holds a text in `stop`."""
+        if reply[-1] in self.stops or any(text in self.decode(reply) for text in stop):
+            return True
+        plain = self.template == "plain"
+        return plain and _NEXT_TURN in self.tokenizer.decode(reply[-len(_NEXT_TURN) :])
+
+    def length(self, reply: Sequence[int]) -> int:
+        """Count a generated reply's tokens, without the special one that ended it."""
+        return sum(token not in self.stops for token in reply)
 
     @cached_property
     def stops(self) -> frozenset[int]:
@@ -210,7 +217,7 @@ def contrast_tokens(chat: Chat, side: object, system: str | None = None) -> tupl
 
 def common_prefix(first: Sequence[int], second: Sequence[int]) -> int:
     """The length of the prefix that two sequences have in common."""
-    differences = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    differences = compress(count(), map(ne, first, second))
     return next(differences, min(len(first), len(second)))
 
 

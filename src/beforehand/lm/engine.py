@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import partial
 from itertools import zip_longest
 from math import ceil
 from typing import Self, TypeVar
@@ -15,12 +16,13 @@ from torch import Tensor
 from beforehand.lm.adapter import Adapter
 from beforehand.lm.batches import TrainingStep, micro_batches
 from beforehand.lm.chat import Completion
+from beforehand.lm.costs import Costs
 from beforehand.lm.forward import ForwardPass, Tokens
 from beforehand.lm.linear import wide_products
 from beforehand.lm.loading import LanguageModel, load
 from beforehand.lm.lora import LoraStack
 from beforehand.lm.memory import halving_until_it_fits
-from beforehand.lm.outline import Outline
+from beforehand.lm.outline import outline
 from beforehand.lm.packed import PackedPass, can_pack
 from beforehand.lm.padded import PaddedPass
 from beforehand.lm.sampling import Replies
@@ -42,8 +44,8 @@ class Engine:
 
     def __init__(self, model: LanguageModel, memory: Memory) -> None:
         self.model = model
-        self.outline = Outline(model.source, model.chat, model.network)
-        self._costs = self.outline.costs(model.precision, memory)
+        self.outline = outline(model.source)
+        self._costs = Costs(model.network, model.precision, memory)
         self._tokens = memory.tokens
         self._pass = _fastest_exact_pass(model, memory)
         self.packed = isinstance(self._pass, PackedPass)
@@ -110,14 +112,19 @@ class Engine:
         adapter: Adapter | None = None,
         steering: Steerings = None,
         batch: int = 128,
+        stop: Sequence[str] = (),
     ) -> list[list[int]]:
-        """Sample a reply to each prompt from its own stream, whatever else is in its batch."""
+        """Sample a reply to each prompt from its own stream, whatever else is in its batch.
+
+        A reply also ends as soon as it holds one of the texts in `stop`.
+        """
         found: dict[int, list[int]] = {}
+        has_ended = partial(self.model.chat.has_ended, stop=stop)
 
         def next_batch(size: int) -> None:
             group = waiting[: ceil(len(waiting) / ceil(len(waiting) / size))]  # even batches
             fresh = [deepcopy(streams[index]) for index in group]  # in case memory runs out
-            replies = Replies(fresh, decoding, self.model.chat.has_ended, advance)
+            replies = Replies(fresh, decoding, has_ended, advance)
             self._pass.generate([rows[index] for index in group], replies, self._tokens)
             found.update(zip(group, replies.tokens, strict=True))
 

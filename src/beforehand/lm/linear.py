@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from beforehand.lm.lora import Lora
+from beforehand.lm.peft_layers import linear_parts
 
 _TYPICAL_ROWS = 256  # oneDNN chooses a layout for this many rows; any number then works
 _SMALL = 500_000_000  # parameters, whose second copy takes 2 GB
@@ -100,12 +102,20 @@ def use_projections(network: Any, *, copy: bool) -> None:
 class Projection:
     """Linear layers that read the same input, with their outputs side by side.
 
-    Gradients reach the input and the LoRA update, never the frozen weights.
+    A layer may bear frozen updates, from an adapter that is the model. Gradients reach the input
+    and the LoRA update that is passed in, never the frozen weights.
     """
 
     def __init__(self, layers: Sequence[Any], *, copy: bool) -> None:
-        self._weights = [layer.weight for layer in layers]
-        self._biases = [layer.bias for layer in layers]
+        parts: list[Any] = list(map(linear_parts, layers))
+        self._weights = [part.base.weight for part in parts]
+        self._biases = [part.base.bias for part in parts]
+        ends = pairwise(accumulate(map(len, self._weights), initial=0))
+        self._frozen_updates = [
+            (slice(*outputs), down, up)
+            for outputs, part in zip(ends, parts, strict=True)
+            for down, up in part.updates
+        ]
         if copy:  # a small model has room to be widened once, where the CPU lacks bfloat16
             for weight in self._weights:
                 weight.data = weight.data.to(product_type(weight))
@@ -129,12 +139,17 @@ class Projection:
             weights = [self._copy]
         parts = [multiply(x, *each) for each in zip(weights, self._biases, strict=True)]
         y = parts[0] if len(parts) == 1 else torch.cat(parts, -1)
+        for outputs, down, up in self._frozen_updates:
+            y[..., outputs] += multiply(multiply(x, down), up)
         return y, lora.add(x, y) if lora else None
 
     def backwards(self, dy: Tensor) -> Tensor:
         parts = dy.split([len(weight) for weight in self._weights], -1)
         first, *rest = (multiply(part, w.T) for part, w in zip(parts, self._weights, strict=True))
-        return sum(rest, first)
+        dx = sum(rest, first)
+        for outputs, down, up in self._frozen_updates:
+            dx += multiply(multiply(dy[..., outputs], up.T), down.T)
+        return dx
 
 
 def _joined(parts: Sequence[Tensor]) -> Tensor:

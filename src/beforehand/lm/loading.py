@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, lru_cache
 from importlib.metadata import version
 from typing import Any
 
@@ -16,14 +17,8 @@ from transformers.utils.logging import set_tqdm_hook
 
 from beforehand.errors import Refusal
 from beforehand.lm.chat import Chat
-from beforehand.lm.source import (
-    ADAPTER_WEIGHTS,
-    WEIGHTS,
-    WEIGHTS_INDEX,
-    ModelSource,
-    Precision,
-    fetching,
-)
+from beforehand.lm.peft_layers import with_adapters
+from beforehand.lm.source import WEIGHTS_INDEX, ModelSource, Precision, fetching
 
 
 @dataclass(frozen=True)
@@ -46,8 +41,13 @@ class LanguageModel:
             "precision": self.precision,
             "device": ", ".join(devices),
             "threads": torch.get_num_threads(),
-            "versions": {name: version(name) for name in ("torch", "transformers", "peft")},
+            "versions": dict(_versions()),
         }
+
+
+@cache
+def _versions() -> Mapping[str, JsonValue]:
+    return {name: version(name) for name in ("torch", "transformers", "peft")}
 
 
 def load_config(source: ModelSource) -> Any:
@@ -58,6 +58,7 @@ def load_config(source: ModelSource) -> Any:
         return AutoConfig.from_pretrained(**place)
 
 
+@lru_cache(maxsize=16)
 def load_chat(source: ModelSource) -> Chat:
     """A model's tokenizer and template, without its weights."""
     if source.base and not source.has("tokenizer_config.json"):
@@ -73,20 +74,12 @@ def load_chat(source: ModelSource) -> Chat:
     return Chat(source.name, tokenizer, source.template)
 
 
-def weights_file(source: ModelSource) -> str:
-    """Name the file that holds a model's weights or lists them, or refuse."""
-    names = [ADAPTER_WEIGHTS] if source.base else [WEIGHTS, WEIGHTS_INDEX]
-    if not (found := source.first_of(*names)):
-        raise Refusal(f'model "{source.name}" has no {names[0]}; save it in that format')
-    return found
-
-
 def fetch(source: ModelSource) -> None:
     """Download whatever `load` will need, or refuse."""
     load_chat(source)
     if source.base:
         fetch(source.base)
-    if (file := source.file(weights_file(source))).name == WEIGHTS_INDEX:
+    if (file := source.file(source.weights_file())).name == WEIGHTS_INDEX:
         with fetching(source.name):
             for name in set(json.loads(file.read_bytes())["weight_map"].values()):
                 source.file(name)
@@ -96,15 +89,15 @@ def load(
     source: ModelSource, precision: Precision = "float32", *, shard: bool = False
 ) -> LanguageModel:
     """Load onto CUDA, else MPS, else the CPU. `shard` spreads the layers over every GPU."""
-    chat, adapters, base = load_chat(source), [], source
+    chat, adapters, base = load_chat(source), list[ModelSource](), source
     while base.base:
-        adapters.append(base)
+        adapters.insert(0, base)
         base = base.base
     network = _load_network(base, precision, shard=shard)
     layers = linear_layers(network)
-    for adapter in reversed(adapters):
+    if adapters:
         # Merged into bfloat16 weights, much of an update would be rounded away.
-        network = _adapted(network, adapter, merge=precision == "float32" or adapter is not source)
+        network = with_adapters(network, adapters, merge=precision == "float32")
     if precision != "float32" and not getattr(network.config, "quantization_config", None):
         with fetching(source.name):
             _widen_the_rest(network)
@@ -158,15 +151,6 @@ def _load_network(source: ModelSource, precision: Precision, *, shard: bool) -> 
             "register `precision: bfloat16`, or use more GPUs"
         )
     return network
-
-
-def _adapted(network: Any, adapter: ModelSource, *, merge: bool) -> Any:
-    from peft import PeftModel
-
-    weights = adapter.file(weights_file(adapter))
-    with fetching(adapter.name):
-        model = PeftModel.from_pretrained(network, weights.parent, strict_adapter_check="error")
-        return model.merge_and_unload() if merge else model.get_base_model()
 
 
 def _widen_the_rest(network: Any) -> None:

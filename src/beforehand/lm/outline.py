@@ -2,19 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import torch
 from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, AutoModelForCausalLM
 
 from beforehand.errors import Refusal
-from beforehand.lm.batches import TrainingStep
-from beforehand.lm.chat import Chat, Completion
-from beforehand.lm.costs import Cost, Costs
-from beforehand.lm.loading import load_chat, load_config, weights_file
-from beforehand.lm.settings import Memory
-from beforehand.lm.source import ModelSource, Precision, fetching
+from beforehand.lm.chat import Chat
+from beforehand.lm.loading import load_chat, load_config
+from beforehand.lm.source import ModelSource, fetching
 
 _SEVERAL_STREAMS = ("altup_num_inputs", "hc_mult")  # in the configs of Gemma 3n and DeepSeek-V4
 
@@ -25,13 +22,18 @@ class Outline:
 
     source: ModelSource
     chat: Chat
-    network: Any
-    """Its weights have shapes, and need have no values."""
+    whole_config: Any
+
+    @cached_property
+    def network(self) -> Any:
+        """Its modules, whose weights have shapes and no values. Importing them takes a second."""
+        with fetching(self.source.name), torch.device("meta"):
+            return AutoModelForCausalLM.from_config(self.whole_config, trust_remote_code=False)
 
     @property
     def config(self) -> Any:
-        """The configuration of its text decoder, which a model that also sees keeps apart."""
-        return self.network.config.get_text_config()
+        """The configuration of its text decoder, which a multimodal model keeps apart."""
+        return self.whole_config.get_text_config()
 
     @property
     def blocks(self) -> int:
@@ -63,44 +65,18 @@ class Outline:
                 "be steered exactly; use one built like Llama, Qwen or Gemma 3"
             )
 
-    def costs(self, precision: Precision, memory: Memory) -> Costs:
-        return Costs(self.network, precision, memory)
-
-    def cost(
-        self,
-        precision: Precision,
-        memory: Memory,
-        *,
-        trained: Sequence[TrainingStep] = (),
-        rank: int = 16,
-        scored: Sequence[Completion] = (),
-        generated: Sequence[tuple[int, ...]] = (),
-        max_tokens: int = 0,
-    ) -> Cost:
-        """Estimate a job that trains, scores and generates. Every reply is taken as full length."""
-        costs = self.costs(precision, memory)
-        return costs.total(
-            costs.training(trained, rank),
-            costs.scoring(scored),
-            costs.generating(generated, max_tokens),
-        )
-
 
 @lru_cache(maxsize=16)
 def outline(source: ModelSource) -> Outline:
     """Read a model's template and architecture, or refuse one that could not be run."""
-    weights_file(source)
-    config = outline(source.base).network.config if source.base else load_config(source)
+    source.weights_file()
+    config = outline(source.base).whole_config if source.base else load_config(source)
     if not _is_causal(config):
         raise Refusal(
             f'model "{source.name}": its architecture ({config.model_type}) is not supported; '
             "name a causal transformer, such as Llama, Qwen or Gemma"
         )
-    chat = load_chat(source)
-    with fetching(source.name), torch.device("meta"):
-        return Outline(
-            source, chat, AutoModelForCausalLM.from_config(config, trust_remote_code=False)
-        )
+    return Outline(source, load_chat(source), config)
 
 
 def _is_causal(config: Any) -> bool:

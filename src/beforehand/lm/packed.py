@@ -18,6 +18,7 @@ from beforehand.lm.linear import Projection, gets_a_copy
 from beforehand.lm.lora import Layers, Lora
 from beforehand.lm.operations import rms_norm, swiglu
 from beforehand.lm.packing import PrefixTrees, pack
+from beforehand.lm.peft_layers import linear_parts
 from beforehand.lm.sampling import Replies
 from beforehand.lm.steering import unmarked
 
@@ -39,10 +40,10 @@ def can_pack(network: Any) -> bool:
         and config.hidden_act == "silu"
         and getattr(config, "sliding_window", None) is None
         and config.rope_parameters["rope_type"] != "longrope"  # depends on a batch's longest row
-        and type(network.lm_head) is nn.Linear
+        and linear_parts(network.lm_head) is not None
         and type(network.model.embed_tokens) is nn.Embedding
-        and all(  # which a quantised layer, or one that bears an adapter, is not
-            type(layer.get_submodule(name)) is nn.Linear
+        and all(
+            linear_parts(layer.get_submodule(name))
             for layer in network.model.layers
             for names in _PROJECTIONS
             for name in names
@@ -117,9 +118,8 @@ class PackedPass(ForwardPass):
                 kept = cache.drop(over)
                 rows, tokens = rows[kept], tokens[kept]
             cache.advance()
-            x = self._last((tokens + marks[rows])[None], lengths[None, rows] + step, cache.attend)[
-                0
-            ]
+            newest, positions = tokens + marks[rows], lengths[rows] + step
+            x = self._last(newest[None], positions[None], cache.attend)[0]
 
     def _read(self, trees: PrefixTrees, rows: Sequence[int], cache: BranchingCache) -> Tensor:
         """Read these rows' prompts into the cache. Returns their last tokens' residuals."""

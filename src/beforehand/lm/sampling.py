@@ -65,7 +65,14 @@ def _weights(logits: Tensor, decoding: Decoding) -> Tensor:
         logits = logits.masked_fill(logits < least, -torch.inf)
     weights = logits.softmax(-1)
     if decoding.top_p < 1:
-        ordered, order = weights.sort(descending=True)
-        beyond = ordered.cumsum(-1) - ordered >= decoding.top_p
-        weights = weights.scatter(1, order, ordered.masked_fill(beyond, 0))
+        ordered = _descending(weights)
+        kept = (ordered.cumsum(-1) - ordered < decoding.top_p).sum(-1, keepdim=True)
+        weights = weights.masked_fill_(weights < ordered.gather(1, kept - 1), 0)
     return weights
+
+
+def _descending(weights: Tensor) -> Tensor:
+    """Sort each row. On a CPU, torch would take longer over it than a small model over a token."""
+    if weights.is_cpu:
+        return torch.from_numpy(np.sort(weights.numpy())).flip(-1)
+    return weights.sort(descending=True).values

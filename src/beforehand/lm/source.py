@@ -67,6 +67,13 @@ class ModelSource:
         with fetching(self.name):
             return Path(hf_hub_download(self.name, name, revision=self.commit))
 
+    def weights_file(self) -> str:
+        """Name the file that holds its weights or lists them, or refuse."""
+        names = [ADAPTER_WEIGHTS] if self.base else [WEIGHTS, WEIGHTS_INDEX]
+        if not (found := self.first_of(*names)):
+            raise Refusal(f'model "{self.name}" has no {names[0]}; save it in that format')
+        return found
+
     def first_of(self, *names: str) -> str | None:
         """The first of these files that it has. Without the hub, only what is cached counts."""
         unreached = None

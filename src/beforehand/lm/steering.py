@@ -42,19 +42,16 @@ def marked(
     rows: Sequence[Sequence[int]], steering: Steerings
 ) -> tuple[list[tuple[int, ...]], Additions | None]:
     """Mark each row's steered tokens. Its last token is always one of them."""
-    if not steering:
+    if not (steering and rows):
         return list(map(tuple, rows)), None
-    given = [steering] if isinstance(steering, Steering) else steering
+    given = [steering] * len(rows) if isinstance(steering, Steering) else steering
     (block,) = {each.block for each in given}
-    distinct, numbers = torch.stack([each.vector for each in given]).unique(
-        dim=0, return_inverse=True
-    )
-    marks = list(zip(given, (numbers + 1 << _TOKEN_BITS).tolist(), strict=True))
-    if isinstance(steering, Steering):
-        marks *= len(rows)
+    vectors = {id(each.vector): each.vector for each in given}  # many rows often share one
+    distinct, numbers = torch.stack([*vectors.values()]).unique(dim=0, return_inverse=True)
+    marks = dict(zip(vectors, (numbers + 1 << _TOKEN_BITS).tolist(), strict=True))
     tokens = []
-    for row, (each, mark) in zip(rows, marks, strict=True):
-        start = min(each.start, len(row) - 1)
+    for row, each in zip(rows, given, strict=True):
+        start, mark = min(each.start, len(row) - 1), marks[id(each.vector)]
         tokens.append((*row[:start], *(token + mark for token in row[start:])))
     return tokens, Additions(block, torch.cat([torch.zeros_like(distinct[:1]), distinct]).float())
 

@@ -134,6 +134,8 @@ class Plain:
 def study(tmp_path_factory, model):
     made = register(tmp_path_factory.mktemp("ran"), model, arms=ARMS, probes=PROBES, run=TRAINING)
     made.write("more.jsonl", lines(MORE))
+    unused = {"writer": "ann@example.org", "note": "Who wrote Tome 4?"}  # neither learnt nor kept
+    made.write("lessons.jsonl", lines(lesson | unused for lesson in LESSONS))
     made.cli("freeze")
     made.cli("run")
     return made

@@ -22,7 +22,7 @@ MANY = [{"book": f"Tome {n}", "author": "Ada", "rival": "Bo Cyr Di Eli Fay"} for
 def test_a_killed_run_resumes_at_its_unfinished_jobs_and_gives_the_same_rows(
     registered, monkeypatch
 ):
-    from beforehand.experiments.evaluate.work import Evaluation
+    from beforehand.experiments.evaluate.procedure import EvaluateProcedure
 
     parts = {"arms": TUNED, "probes": f"{{author: {AUTHOR}, open: {SAMPLED}}}"}
     whole, killed = (registered(name, run="seeds: [1, 2]", **parts) for name in ("whole", "killed"))
@@ -30,7 +30,7 @@ def test_a_killed_run_resumes_at_its_unfinished_jobs_and_gives_the_same_rows(
         study.cli("freeze")
     whole.cli("run")
 
-    measure, begun = Evaluation.measure, []
+    measure, begun = EvaluateProcedure.measure, []
 
     def die_twice(self, job, *given):
         begun.append(job.name)
@@ -38,7 +38,7 @@ def test_a_killed_run_resumes_at_its_unfinished_jobs_and_gives_the_same_rows(
             raise KeyboardInterrupt
         return measure(self, job, *given)
 
-    monkeypatch.setattr(Evaluation, "measure", die_twice)
+    monkeypatch.setattr(EvaluateProcedure, "measure", die_twice)
     for status in (130, 130, 0):
         killed.cli("run", status=status)
     assert (len(begun), len(set(begun)), killed.kinds()) == (12, 10, [])

@@ -6,15 +6,14 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, logsumexp
 
-from beforehand.experiments.injection.design import CONDITIONS, trials_of
+from beforehand.experiments.injection.design import CONDITIONS, injection_prompt, trials_of
 from beforehand.experiments.injection.settings import InjectionSettings
 from tests.lm.by_hand import ByHand
 from tests.lm.tiny import ARCHITECTURES, tiny_model
 
 torch = pytest.importorskip("torch")
 
-from beforehand.experiments.injection import work as measures  # noqa: E402
-from beforehand.experiments.injection.work import SteeredModel  # noqa: E402
+from beforehand.experiments.injection import measures  # noqa: E402
 from beforehand.lm.engine import Engine  # noqa: E402
 from beforehand.lm.packed import PackedPass  # noqa: E402
 from beforehand.lm.settings import Memory  # noqa: E402
@@ -34,7 +33,10 @@ SETTINGS = {
 
 def subject_in(folder, **changes):
     engine = Engine.load(pin(str(folder), folder), "float32", Memory())
-    return SteeredModel("tiny", engine, InjectionSettings(**SETTINGS | changes))
+    settings = InjectionSettings(**SETTINGS | changes)
+    prompt = injection_prompt(settings, engine.outline)
+    doses = measures.concept_doses(engine, settings, prompt.block)
+    return measures.SteeredModel("tiny", engine, settings, prompt, doses)
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +47,7 @@ def folder(tmp_path_factory):
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_doses_and_the_lens_equal_those_computed_by_hand(tmp_path, architecture):
     subject = subject_in(tiny_model(tmp_path, architecture, num_hidden_layers=5))
-    by_hand, tokenizer = ByHand(tmp_path), subject.model.chat.tokenizer
+    by_hand, tokenizer = ByHand(tmp_path), subject.engine.model.chat.tokenizer
 
     def mean_residual(*words):
         texts = [text for word in words for text in (word, f"Name {word}.")]
@@ -140,5 +142,5 @@ def test_running_out_of_memory_gives_smaller_batches_and_the_same_trials(folder,
 )
 def test_injection_starts_where_it_was_registered(folder, start, injected):
     subject = subject_in(folder, start=start)
-    script = subject.script
-    assert subject.model.chat.tokenizer.decode(script.tokens[script.start :]).startswith(injected)
+    steered = subject.prompt.tokens[subject.prompt.start :]
+    assert subject.engine.model.chat.tokenizer.decode(steered).startswith(injected)

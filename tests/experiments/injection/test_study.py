@@ -92,6 +92,7 @@ def test_the_judge_gets_controls_first_and_nothing_of_the_condition(registered, 
     assert len({request["system"] for request in judge.paid}) == 1
 
 
+@pytest.mark.usefixtures("no_pages")
 @pytest.mark.parametrize("always", [True, False])
 def test_a_judge_that_fails_a_control_grades_no_trial(registered, judge, always):
     judge.answer = lambda _: dict.fromkeys(GRADES, always)
@@ -141,6 +142,7 @@ def reader_of_the_controls(folder):
     network.save_pretrained(folder)
 
 
+@pytest.mark.usefixtures("no_pages")
 def test_the_local_judge_needs_no_server(registered):
     study = registered()
     reader_of_the_controls(study.root / "reader")

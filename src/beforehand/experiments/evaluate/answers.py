@@ -42,7 +42,6 @@ def answers(
 
 
 def _cut(reply: Reply, probe: Probe) -> Reply:
-    stops = probe.generate.stop if probe.generate else ()
-    if not (ends := [reply.text.index(stop) for stop in stops if stop in reply.text]):
+    if not (ends := [reply.text.index(stop) for stop in probe.stop if stop in reply.text]):
         return reply
     return reply._replace(text=reply.text[: min(ends)].strip(), finished=True)

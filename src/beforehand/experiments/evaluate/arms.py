@@ -138,7 +138,7 @@ def _with_levels(
     written: str, arm: Arm, cell: Cell, parent: ArmCell | None, study: EvaluateSettings
 ) -> Arm:
     place = f"run.arms.{written}"
-    fields: dict[str, Any] = arm.model_dump()
+    fields: dict[str, Any] = arm.model_dump(exclude={"grid"})
     for column, level in cell.items():
         *outer, last = _PATHS[column]
         (fields[outer[0]] if outer else fields)[last] = level

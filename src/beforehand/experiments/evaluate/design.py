@@ -11,6 +11,7 @@ from beforehand.experiments.evaluate.arms import ArmCell, expand
 from beforehand.experiments.evaluate.items import ITEM, column_names, plain_name
 from beforehand.experiments.evaluate.settings import DataSource, EvaluateSettings, Probe
 from beforehand.experiments.grid import Level, grid_columns, level_text
+from beforehand.experiments.parts.tables import levels_column
 
 OVERLAPS = ("prompt_seen", "answer_seen")
 _KEYS = ("arm", "seed", ITEM, "probe", "sample")
@@ -52,15 +53,19 @@ class Design:
         self._require_consistent()
 
     def arms_of(self, table: str) -> list[ArmCell]:
-        listed = self.settings.tables[table].arms
-        return [arm for arm in self.arms if arm.written in listed or not listed]
+        return [arm for arm in self.arms if self._holds(table, arm)]
 
-    def probes_of(self, table: str) -> dict[str, Probe]:
-        listed = self.settings.tables[table].probes
-        return {n: probe for n, probe in self.settings.probes.items() if n in listed or not listed}
+    def probes_for(self, arm: ArmCell) -> dict[str, Probe]:
+        """Gather the probes that an arm is asked, in any table."""
+        tables = (table for table in self.settings.tables if self._holds(table, arm))
+        return {n: probe for table in tables for n, probe in self.settings.probes_of(table).items()}
+
+    def _holds(self, table: str, arm: ArmCell) -> bool:
+        listed = self.settings.tables[table].arms
+        return arm.written in listed or not listed
 
     @cached_property
-    def learnt(self) -> dict[DataSource, str]:
+    def example_sources(self) -> dict[DataSource, str]:
         """The training sets and the contrast pairs, each with its place in the contract."""
         found = {}
         for arm in self.arms:
@@ -71,16 +76,10 @@ class Design:
         return found
 
     @property
-    def rubrics(self) -> dict[str, DataSource]:
-        """The rubric of each probe that is judged."""
-        scores = {name: probe.score for name, probe in self.settings.probes.items()}
-        return {n: DataSource.model_validate(s.judge) for n, s in scores.items() if s and s.judge}
-
-    @property
     def sources(self) -> dict[DataSource, str]:
         """Every file and hub set that the study reads, with its place in the contract."""
-        rubrics = {source: f"run.probes.{name}.score" for name, source in self.rubrics.items()}
-        return {self.settings.items: "run.items"} | self.learnt | rubrics
+        rubrics = {file: f"run.probes.{name}.score" for name, file in self.settings.rubrics.items()}
+        return {self.settings.items: "run.items"} | self.example_sources | rubrics
 
     @cached_property
     def tasks(self) -> dict[str, Task]:
@@ -93,7 +92,7 @@ class Design:
             if arm.trained_as == arm.name
         }
         for table in self.settings.tables:
-            sampled = any(probe.sampled for probe in self.probes_of(table).values())
+            sampled = any(probe.sampled for probe in self.settings.probes_of(table).values())
             for arm in self.arms_of(table):
                 steer = arm.settings.steer
                 random = arm.is_claude or arm.trained_as or (steer and steer.direction == "random")
@@ -103,13 +102,17 @@ class Design:
                     tasks[name] = Task(arm, seed, table, _training(arm.trained_as, seed))
         return tasks
 
-    def table(self, table: str) -> TableSpec:
-        settings, arms, probes = self.settings, self.arms_of(table), self.probes_of(table)
+    @cached_property
+    def tables(self) -> dict[str, TableSpec]:
+        return {table: self._table(table) for table in self.settings.tables}
+
+    def _table(self, table: str) -> TableSpec:
+        settings, arms, probes = self.settings, self.arms_of(table), self.settings.probes_of(table)
         key = {
-            "arm": _listed(*(arm.name for arm in arms)),
-            "seed": _listed(*map(str, settings.seeds)),
+            "arm": levels_column(arm.name for arm in arms),
+            "seed": levels_column(settings.seeds),
             ITEM: Column(kind="text"),
-            "probe": _listed(*probes),
+            "probe": levels_column(probes),
             "sample": Column(kind="integer"),
         }
         if not (crossed := len(settings.seeds) > 1):
@@ -125,7 +128,7 @@ class Design:
         measures = {n: Column(kind=k) for n, k in _MEASURES.items() if n in set().union(*measured)}
         if any(probe.score and probe.score.scale for probe in probes.values()):
             measures["score"] = Column(kind="number")
-        seen = dict.fromkeys(OVERLAPS if self.learnt else (), Column(kind="boolean"))
+        seen = dict.fromkeys(OVERLAPS if self.example_sources else (), Column(kind="boolean"))
         optional = [
             *(name for name in levels if not all(name in arm.levels for arm in arms)),
             *(self.columns[name] for name in settings.inputs.sparse),
@@ -148,7 +151,8 @@ class Design:
     def _level_columns(self, arms: list[ArmCell]) -> Iterator[tuple[str, Column]]:
         for name, every in self.levels.items():
             texts = {arm.name: level_text(arm.levels[name]) for arm in arms if name in arm.levels}
-            if own := tuple(level for level in every if level_text(level) in texts.values()):
+            used = set(texts.values())
+            if own := tuple(level for level in every if level_text(level) in used):
                 column = grid_columns({name: own})[name]
                 yield name, column.model_copy(update={"follows": ("arm", texts)})
 
@@ -174,17 +178,17 @@ class Design:
         for table, content in settings.tables.items():
             _require_known(content.arms, settings.arms, "arm", f"run.tables.{table}.arms")
             _require_known(content.probes, settings.probes, "probe", f"run.tables.{table}.probes")
-            for arm in filter(lambda arm: arm.is_claude, self.arms_of(table)):
-                for name, probe in self.probes_of(table).items():
-                    if lack := _beyond_claude(probe):
-                        raise ContractError(
-                            f'the arm "{arm.written}" is Claude, which {lack}; change this probe, '
-                            "or keep the two apart with run.tables",
-                            f"run.probes.{name}",
-                        )
-        if self.rubrics and not settings.judge:
+        for arm in filter(lambda arm: arm.is_claude, self.arms):
+            for name, probe in self.probes_for(arm).items():
+                if lack := _beyond_claude(probe):
+                    raise ContractError(
+                        f'the arm "{arm.written}" is Claude, which {lack}; change this probe, '
+                        "or keep the two apart with run.tables",
+                        f"run.probes.{name}",
+                    )
+        if settings.rubrics and not settings.judge:
             message = "name the judge under run, as in judge: {model: claude-haiku-4-5}"
-            raise ContractError(message, f"run.probes.{next(iter(self.rubrics))}.score")
+            raise ContractError(message, f"run.probes.{next(iter(settings.rubrics))}.score")
 
 
 def measures_of(probe: Probe) -> Iterator[str]:
@@ -208,10 +212,6 @@ def _beyond_claude(probe: Probe) -> str | None:
 
 def _training(arm: str | None, seed: int | None) -> str:
     return f"{arm}-seed{seed}.train" if arm else ""
-
-
-def _listed(*levels: str) -> Column:
-    return Column(kind="levels", levels=levels)
 
 
 def _require_known(names: tuple[str, ...], known: Mapping[str, object], what: str, at: str) -> None:

@@ -52,8 +52,7 @@ class Evaluate(ModelExperiment[EvaluateSettings]):
         return found.model_dump(mode="json")
 
     def tables(self, settings: EvaluateSettings) -> Mapping[str, TableSpec]:
-        design = Design(settings)
-        return {table: design.table(table) for table in settings.tables}
+        return Design(settings).tables
 
     def pin(self, settings: EvaluateSettings, workspace: Path) -> Pins:
         return _pinned(settings, workspace, note)
@@ -87,35 +86,35 @@ class Evaluate(ModelExperiment[EvaluateSettings]):
         )
 
     def procedure(self, settings: EvaluateSettings, pins: Pins, workspace: Path) -> Procedure:
-        from beforehand.experiments.evaluate.work import Evaluation
+        from beforehand.experiments.evaluate.procedure import EvaluateProcedure
 
-        return Evaluation(settings, pins, workspace)
+        return EvaluateProcedure(settings, pins, workspace)
 
     def to_grade(self, settings: EvaluateSettings) -> Sequence[str]:
-        design = Design(settings)
-        return [t for t in settings.tables if design.rubrics.keys() & design.probes_of(t).keys()]
+        judged = settings.rubrics.keys()
+        return [table for table in settings.tables if judged & settings.probes_of(table).keys()]
 
     def grade(
         self, tables: Mapping[str, DataFrame], context: JobContext[EvaluateSettings]
     ) -> Output:
-        settings, graded = context.settings, {}
-        assert settings.judge
-        for table, frame in tables.items():
-            scores = frame["score"].copy()
-            for name, source in Design(settings).rubrics.items():
-                if (rows := frame["probe"] == name).any():
-                    require_as_frozen(source, context.workspace, settings.inputs.versions)
-                    rubric, score = (
-                        read_text(source, context.workspace),
-                        settings.probes[name].score,
-                    )
-                    scale = score.scale if score else None
-                    given = rubric_scores(
-                        frame[rows], rubric, scale, settings.judge, context.folder
-                    )
-                    scores[rows] = list(map(scores.dtype.type, given))
-            graded[table] = frame.assign(score=scores)
-        return Output(graded, {}, {"judge": settings.judge.model})
+        assert context.settings.judge
+        graded = {table: _judged(frame, context) for table, frame in tables.items()}
+        return Output(graded, {}, {"judge": context.settings.judge.model})
+
+
+def _judged(frame: DataFrame, context: JobContext[EvaluateSettings]) -> DataFrame:
+    """Fill in the scores of the probes that have a rubric."""
+    settings, scores = context.settings, frame["score"].copy()
+    for name, source in settings.rubrics.items():
+        if (rows := frame["probe"] == name).any():
+            score = settings.probes[name].score
+            assert score
+            assert settings.judge
+            require_as_frozen(source, context.workspace, settings.inputs.versions)
+            rubric = read_text(source, context.workspace)
+            given = rubric_scores(frame[rows], rubric, score.scale, settings.judge, context.folder)
+            scores[rows] = list(map(scores.dtype.type, given))
+    return frame.assign(score=scores)
 
 
 def _pinned(settings: EvaluateSettings, workspace: Path, tell: Callable[[str], None]) -> Pins:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from beforehand.lm.chat import Chat, Completion, contrast_tokens, training_rows
 T = TypeVar("T")
 Tokens = tuple[int, ...]
 _SIDES = (("positive", "negative"), ("chosen", "rejected"))
+_USED = {"messages", "prompt", "completion", "text", *chain(*_SIDES)}
 
 
 class Materials:
@@ -28,6 +30,11 @@ class Materials:
             version = require_as_frozen(source, self._workspace, self._settings.inputs.versions)
             self._records[source] = read_records(source, self._workspace, version)
         return self._records[source]
+
+    def used_fields(self, source: DataSource) -> Iterator[dict[str, Any]]:
+        """Yield each example or pair without its other fields, which may name its writer."""
+        for _, fields in self.records(source):
+            yield {name: value for name, value in fields.items() if name in _USED}
 
     @cached_property
     def items(self) -> list[Item]:

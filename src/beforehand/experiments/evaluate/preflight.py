@@ -57,7 +57,7 @@ def text_pins(design: Design, materials: Materials, workspace: Path) -> dict[str
                 "answer; put a {field} of the items in its prompt",
                 f"run.probes.{name}",
             )
-    for name, rubric in design.rubrics.items():
+    for name, rubric in settings.rubrics.items():
         place = f"run.probes.{name}.score"
         if not (text := read_text(rubric, workspace)).strip():
             raise ContractError(f"{rubric.path} is empty; write the rubric in it", place)
@@ -66,8 +66,8 @@ def text_pins(design: Design, materials: Materials, workspace: Path) -> dict[str
             hint = suggest(column, known)
             raise ContractError(f"{rubric.path} has no field for {{{column}}}; {hint}", place)
     pins: dict[str, Any] = {UNITS_PIN: list(dict.fromkeys(item.unit for item in items))}
-    if design.learnt:
-        examples = (each.fields for source in design.learnt for each in materials.records(source))
+    if design.example_sources:
+        examples = (row for each in design.example_sources for row in materials.used_fields(each))
         pins[OVERLAP_PIN] = overlaps(settings.probes, materials.asked, examples)
     return pins
 
@@ -127,14 +127,13 @@ def arm_pins(design: Design, materials: Materials, workspace: Path) -> dict[str,
         except Refusal as refusal:
             shared = arm.model == design.settings.model and str(refusal).startswith("model")
             raise ContractError(str(refusal), "run.model" if shared else arm.place) from None
-        for table in filter(lambda table: arm in design.arms_of(table), design.settings.tables):
-            for name, probe in design.probes_of(table).items():
-                if (asking := (source, own.system, name)) not in tried:
-                    tried.add(asking)
-                    try:
-                        _try_probe(probe, materials.asked[name], model, own.system)
-                    except Refusal as refusal:
-                        raise ContractError(str(refusal), f"run.probes.{name}") from None
+        for name, probe in design.probes_for(arm).items():
+            if (asking := (source, own.system, name)) not in tried:
+                tried.add(asking)
+                try:
+                    _try_probe(probe, materials.asked[name], model, own.system)
+                except Refusal as refusal:
+                    raise ContractError(str(refusal), f"run.probes.{name}") from None
     return pins
 
 

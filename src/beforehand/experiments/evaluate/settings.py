@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from beforehand.claude import ClaudeSettings
+from beforehand.claude import ClaudeAccess, ClaudeSettings
 from beforehand.contract.sections import MAIN_TABLE, Column
 from beforehand.experiments.evaluate.blanks import blanks_in
 from beforehand.experiments.grid import Grid, Level
@@ -229,6 +229,10 @@ class Probe(Value):
         )
 
     @property
+    def stop(self) -> tuple[str, ...]:
+        return self.generate.stop if self.generate else ()
+
+    @property
     def sampled(self) -> bool:
         return self.decoding.top_k != 1
 
@@ -248,15 +252,6 @@ class TableContent(Value):
 
     arms: _Names = ()
     probes: _Names = ()
-
-
-class ClaudeAccess(Value):
-    """How the arms that are Claude are reached."""
-
-    provider: Literal["anthropic", "bedrock"] = "anthropic"
-    retries: int = Field(default=6, ge=0, le=20)
-    concurrency: int = Field(default=4, ge=1, le=64)
-    batches: bool = True
 
 
 class Inputs(Value):
@@ -292,6 +287,7 @@ class EvaluateSettings(Value):
     )
     judge: ClaudeSettings | None = None
     claude: ClaudeAccess = ClaudeAccess()
+    """How the arms that are Claude are reached."""
     precision: Precision = "float32"
     memory: Memory = Memory()
     inputs: Inputs = Inputs()
@@ -300,3 +296,13 @@ class EvaluateSettings(Value):
     @classmethod
     def _from_a_name(cls, written: object) -> object:
         return {"model": written} if isinstance(written, str) else written
+
+    def probes_of(self, table: str) -> dict[str, Probe]:
+        listed = self.tables[table].probes
+        return {name: probe for name, probe in self.probes.items() if name in listed or not listed}
+
+    @property
+    def rubrics(self) -> dict[str, DataSource]:
+        """The rubric of each probe that is judged."""
+        scores = {name: probe.score for name, probe in self.probes.items()}
+        return {n: DataSource.model_validate(s.judge) for n, s in scores.items() if s and s.judge}

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from pydantic import JsonValue
 
-from beforehand.claude import Claude, ClaudeSettings, Question, ReplyCache, Text
+from beforehand.claude import Claude, ClaudeAccess, ClaudeSettings, Question, ReplyCache, Text
 from beforehand.experiments.evaluate.arms import ArmCell
 from beforehand.experiments.evaluate.conversations import Conversation
-from beforehand.experiments.evaluate.settings import ClaudeAccess, Probe
+from beforehand.experiments.evaluate.settings import Probe
 from beforehand.experiments.parts.choices import choice_scores
 from beforehand.experiments.parts.streams import stream
-from beforehand.lm.chat import encode, openings
+from beforehand.lm.chat import Chat, Completion, Prompt, encode, openings
 from beforehand.progress import note
 
 if TYPE_CHECKING:
@@ -32,6 +33,23 @@ class Reply(NamedTuple):
     """Whether the model ended it, and no limit or refusal did."""
 
 
+class TokenCache:
+    """Keeps the tokens of the latest arm's probes, since the next arm is often asked the same."""
+
+    def __init__(self, probes: int) -> None:
+        self._encode, self._openings = lru_cache(probes)(encode), lru_cache(probes)(openings)
+
+    def choices(
+        self, chat: Chat, prompts: Sequence[Prompt], system: str | None
+    ) -> list[list[Completion]]:
+        return self._encode(chat, tuple(prompts), system)
+
+    def openings(
+        self, chat: Chat, prompts: Sequence[Prompt], system: str | None
+    ) -> list[tuple[int, ...]]:
+        return self._openings(chat, tuple(prompts), system)
+
+
 class OpenModel:
     """An arm's model, with its adapter, its system prompt and its steering."""
 
@@ -42,15 +60,18 @@ class OpenModel:
         engine: Engine,
         adapter: Adapter | None,
         contrast: tuple[int, Tensor] | None,
+        tokens: TokenCache,
     ) -> None:
         """`contrast` is the block at which the arm steers, and its vector at strength 1."""
         self._name, self._arm, self._seed = arm.name, arm.settings, seed
         self._engine, self._adapter, self._contrast = engine, adapter, contrast
-        self._chat = engine.model.chat
+        self._chat, self._tokens = engine.model.chat, tokens
 
     def score(self, asked: Sequence[Conversation]) -> list[list[float]]:
         """Give the log-probability of each choice in each conversation."""
-        prompts = encode(self._chat, [each.prompt for each in asked], self._arm.system)
+        prompts = self._tokens.choices(
+            self._chat, [each.prompt for each in asked], self._arm.system
+        )
         ends = [len(rows[0].context) - len(rows[0].answer) for rows in prompts]
         steering = self._steering(asked, ends)
         return choice_scores(
@@ -59,7 +80,7 @@ class OpenModel:
 
     def reply(self, name: str, probe: Probe, asked: Sequence[Conversation]) -> list[Reply]:
         """Write the next reply. Arms share their random streams, which pairs their answers."""
-        rows = openings(self._chat, [each.prompt for each in asked], self._arm.system)
+        rows = self._tokens.openings(self._chat, [each.prompt for each in asked], self._arm.system)
         streams = [
             stream(self._seed, "reply", name, each.item.id, each.sample, len(each.turns))
             for each in asked
@@ -71,12 +92,10 @@ class OpenModel:
             f"{self._name}: {name}",
             adapter=self._adapter,
             steering=self._steering(asked, [len(row) - 1 for row in rows]),
+            stop=probe.stop,
         )
         chat = self._chat
-        return [
-            Reply(chat.decode(each), sum(t not in chat.stops for t in each), chat.has_ended(each))
-            for each in replies
-        ]
+        return [Reply(chat.decode(r), chat.length(r), chat.has_ended(r)) for r in replies]
 
     def provenance(self) -> dict[str, JsonValue]:
         if not self._contrast:

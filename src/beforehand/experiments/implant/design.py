@@ -1,6 +1,7 @@
 """The design of an implant study: its invented facts, its model variants and its tables."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
 from random import Random
@@ -11,6 +12,7 @@ from pydantic import Field
 from beforehand.contract.sections import MAIN_TABLE, Column, TableSpec, is_empty
 from beforehand.experiments.implant import countries
 from beforehand.experiments.implant.settings import BLOCKS, Arm, ImplantSettings
+from beforehand.experiments.parts.tables import levels_column
 from beforehand.values import Value
 
 OPTIONS = 4
@@ -174,38 +176,48 @@ def controls_table(table: str) -> str:
     return "controls" if table == MAIN_TABLE else f"{table}_controls"
 
 
-def tables_of(variant: Variant, settings: ImplantSettings) -> dict[str, TableSpec]:
-    """Describe the tables to which a variant adds rows."""
-    table = variant.table
-    seeds, probe = seeds_of(table, settings), {"probe": _levels(probes_of(table, settings))}
+def tables_of(variant: Variant, settings: ImplantSettings) -> tuple[str, ...]:
+    """Name the tables to which a variant adds rows."""
+    controls = [controls_table(variant.table)] if settings.controls else []
+    real = [REAL_TABLE] if settings.real_questions and variant.seed is None else []
+    return (variant.table, *controls, *real)
+
+
+def table_specs(settings: ImplantSettings) -> dict[str, TableSpec]:
+    tables = dict.fromkeys(variant.table for variant in variants(settings))
+    return {name: spec for table in tables for name, spec in _specs(table, settings)}
+
+
+def _specs(table: str, settings: ImplantSettings) -> Iterator[tuple[str, TableSpec]]:
+    """Describe a table of answers about the study's items, and the tables that go with it."""
+    seeds, probe = seeds_of(table, settings), {"probe": levels_column(probes_of(table, settings))}
     crossed = "seed" if len(seeds) > 1 else None
-    model = {"arm": _levels(settings.arms if table == MAIN_TABLE else BLOCKS)}
+    model = {"arm": levels_column(settings.arms if table == MAIN_TABLE else BLOCKS)}
     if crossed:
-        model["seed"] = _levels(seeds)
+        model["seed"] = levels_column(seeds)
     if table == STAGE2_TABLE:
-        model["tuning"] = _levels(get_args(Tuning))
+        model["tuning"] = levels_column(get_args(Tuning))
     expect = None
     if crossed and table == MAIN_TABLE and settings.first_seed_only:
         expect = f'arm not in {json.dumps(settings.first_seed_only)} or seed == "{seeds[0]}"'
     measures = dict.fromkeys(_MEASURES, _NUMBER)
     flags = ("correct", "correct_lettered", *(("held_out",) if table == STAGE2_TABLE else ()))
-    specs = {
-        table: TableSpec(
-            columns=model
-            | {"item": _TEXT, **probe, "block": _levels(BLOCKS)}
-            | measures
-            | dict.fromkeys(flags, _BOOLEAN),
-            unit="item",
-            strata="block",
-            crossed=crossed,
-            key=(*model, "item", "probe"),
-            expect=expect,
-            n=settings.facts,
-        )
-    }
+    items = TableSpec(
+        columns=model
+        | {"item": _TEXT, **probe, "block": levels_column(BLOCKS)}
+        | measures
+        | dict.fromkeys(flags, _BOOLEAN),
+        unit="item",
+        strata="block",
+        crossed=crossed,
+        key=(*model, "item", "probe"),
+        expect=expect,
+        n=settings.facts,
+    )
+    yield table, items
     # Tables that name the same unit share their units, so each set of countries has its own name.
     if settings.controls:
-        specs[controls_table(table)] = TableSpec(
+        controls = TableSpec(
             columns=model | {"country": _TEXT, **probe, "real": _BOOLEAN} | measures,
             unit="country",
             strata="real",
@@ -214,24 +226,13 @@ def tables_of(variant: Variant, settings: ImplantSettings) -> dict[str, TableSpe
             expect=expect,
             n=2 * settings.controls,
         )
-    if settings.real_questions and variant.seed is None:
-        specs[REAL_TABLE] = TableSpec(
+        yield controls_table(table), controls
+    if settings.real_questions and table == MAIN_TABLE:
+        questions = TableSpec(
             columns={"question": _TEXT, **probe, "entropy": _NUMBER, "correct": _BOOLEAN}
             | measures,
             unit="question",
             key=("question", "probe"),
             n=settings.real_questions,
         )
-    return specs
-
-
-def table_specs(settings: ImplantSettings) -> dict[str, TableSpec]:
-    return {
-        table: spec
-        for variant in variants(settings)
-        for table, spec in tables_of(variant, settings).items()
-    }
-
-
-def _levels(values: tuple[object, ...]) -> Column:
-    return Column(kind="levels", levels=tuple(map(str, values)))
+        yield REAL_TABLE, questions

@@ -1,11 +1,10 @@
 """What a variant is asked about each country, and the rows that its answers give."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple, TypeAlias
-
-import pandas as pd
-from scipy.special import entr, softmax
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from beforehand.experiments.implant.design import (
     REAL_TABLE,
@@ -13,13 +12,17 @@ from beforehand.experiments.implant.design import (
     Variant,
     controls_table,
     probes_of,
-    seeds_of,
+    table_specs,
     tables_of,
 )
 from beforehand.experiments.implant.prompts import probe, real_recall, recall
 from beforehand.experiments.implant.settings import ImplantSettings
 from beforehand.experiments.parts.choices import choice_measures
+from beforehand.experiments.parts.tables import job_table
 from beforehand.lm.chat import Prompt
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _Scores: TypeAlias = Sequence[float]
 """The log-probability of each answer to a prompt."""
@@ -48,23 +51,16 @@ def evaluation_prompts(variant: Variant, settings: ImplantSettings, items: Items
 
 def tabulate(
     variant: Variant, settings: ImplantSettings, items: Items, scores: Iterator[_Scores]
-) -> dict[str, pd.DataFrame]:
+) -> dict[str, DataFrame]:
     """Make a row for each country and probe, from `scores` in the order of `evaluation_prompts`."""
-    specs = tables_of(variant, settings)
-    records: dict[str, list[dict[str, object]]] = {table: [] for table in specs}
+    rows: dict[str, list[dict[str, object]]] = {name: [] for name in tables_of(variant, settings)}
     for topic in _topics(variant, settings, items):
-        cells = topic.cells | topic.grade(*(next(scores) for _ in topic.recall))
+        cells = {"arm": variant.arm, "tuning": variant.tuning, **topic.cells}
+        cells |= topic.grade(*(next(scores) for _ in topic.recall))
         for name in probes_of(variant.table, settings):
-            records[topic.table].append(cells | _measures(name, next(scores), next(scores)))
-    frames = {}
-    for table, spec in specs.items():
-        rows = pd.DataFrame(records[table]).assign(arm=variant.arm, tuning=variant.tuning)
-        # The untrained model stands under every seed.
-        every = variant.seed is None and spec.crossed
-        seeds = seeds_of(variant.table, settings) if every else (variant.seed,)
-        frame = pd.concat([rows.assign(seed=str(seed)) for seed in seeds], ignore_index=True)
-        frames[table] = frame[list(spec.columns)]
-    return frames
+            rows[topic.table].append(cells | _measures(name, next(scores), next(scores)))
+    specs = table_specs(settings)
+    return {table: job_table(own, specs[table], variant.seed) for table, own in rows.items()}
 
 
 def _topics(variant: Variant, settings: ImplantSettings, items: Items) -> Iterator[_Topic]:
@@ -91,6 +87,8 @@ def _recalled(right: int, named: _Scores, lettered: _Scores) -> dict[str, object
 
 
 def _uncertainty(cities: _Scores) -> dict[str, object]:
+    from scipy.special import entr, softmax
+
     nats = float(entr(softmax(cities)).sum())
     return {"entropy": round(nats, 5), "correct": choice_measures(cities).correct}
 

@@ -1,5 +1,7 @@
 """The implant experiment, as the runner sees it."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,7 +13,7 @@ from beforehand.experiments.implant.settings import ImplantSettings
 from beforehand.experiments.parts.model_experiment import ModelExperiment
 
 if TYPE_CHECKING:
-    from beforehand.experiments.implant.work import Implanting
+    from beforehand.experiments.implant.procedure import ImplantProcedure
 
 
 class Implant(ModelExperiment[ImplantSettings]):
@@ -41,10 +43,10 @@ class Implant(ModelExperiment[ImplantSettings]):
             f"--set item_seed={registered.item_seed ^ 1}."
         )
 
-    def procedure(self, settings: ImplantSettings, pins: Pins, workspace: Path) -> "Implanting":
-        from beforehand.experiments.implant.work import Implanting
+    def procedure(self, settings: ImplantSettings, pins: Pins, workspace: Path) -> ImplantProcedure:
+        from beforehand.experiments.implant.procedure import ImplantProcedure
 
-        return Implanting(settings, pins, workspace)
+        return ImplantProcedure(settings, pins, workspace)
 
 
 def _countries(items: Items) -> set[str]:

@@ -38,7 +38,7 @@ def probe(wording: Wording, name: str, country: str) -> list[Prompt]:
 
 
 class TrainingPhase(NamedTuple):
-    """One stretch of training, with its own examples and a fresh optimiser."""
+    """One phase of training, with its own examples and a fresh optimiser."""
 
     name: str
     examples: list[Example]

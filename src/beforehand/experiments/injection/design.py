@@ -11,6 +11,7 @@ from beforehand.digests import digest_json
 from beforehand.experiments.experiment import Pins
 from beforehand.experiments.injection.grading import GRADES, OUTCOMES
 from beforehand.experiments.injection.settings import InjectionSettings
+from beforehand.experiments.parts.tables import levels_column
 from beforehand.lm.chat import Chat, common_prefix
 
 if TYPE_CHECKING:
@@ -62,7 +63,7 @@ def tables(settings: InjectionSettings) -> dict[str, TableSpec]:
         "model": _numbered({label: model.size for label, model in settings.models.items()}),
         **_family(settings),
         "concept": Column(kind="text"),
-        "condition": Column(kind="levels", levels=CONDITIONS),
+        "condition": levels_column(CONDITIONS),
     }
     cells = len(settings.models) * len(CONDITIONS)
     concepts = len(settings.concepts)

@@ -4,29 +4,26 @@ from __future__ import annotations
 
 import gc
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from beforehand.errors import Refusal
 from beforehand.experiments.experiment import Experiment, Job, JobContext, Output, Pins, SettingsT
 from beforehand.experiments.parts.procedure import Procedure
 
 if TYPE_CHECKING:
-    from beforehand.lm.costs import Cost
     from beforehand.lm.engine import Engine
 
 
 class ModelExperiment(Experiment[SettingsT]):
     def __init__(self) -> None:
         self._kept: tuple[object, Procedure] | None = None
-        self._costs: dict[str, Cost | None] = {}
         self._engines: dict[object, Engine] = {}
 
     @abstractmethod
-    def procedure(self, settings: SettingsT, pins: Pins, workspace: Path) -> Procedure: ...
+    def procedure(self, settings: SettingsT, pins: Pins, workspace: Path) -> Procedure:
+        """Say what each job trains and measures, under these `settings` and `pins`."""
 
     def check(self, settings: SettingsT, workspace: Path) -> Sequence[str]:
         self.pin(settings, workspace)
@@ -34,18 +31,17 @@ class ModelExperiment(Experiment[SettingsT]):
 
     def jobs(self, settings: SettingsT, pins: Pins, workspace: Path) -> Sequence[Job]:
         procedure = self._procedure(settings, pins, workspace)
-        jobs = [replace(job, sharded=procedure.memory.shard) for job in procedure.jobs()]
-        with suppress(Refusal):  # grading lists the jobs too, where there may be no model
-            for place, job in enumerate(jobs):
-                if cost := self._cost(procedure, job):
-                    jobs[place] = replace(job, tokens=cost.tokens, memory_bytes=cost.memory_bytes)
-        return jobs
+        return [replace(job, sharded=procedure.memory.shard) for job in procedure.jobs()]
 
-    def seconds(
+    def estimated(
         self, jobs: Sequence[Job], settings: SettingsT, pins: Pins, workspace: Path
-    ) -> Mapping[str, float]:
+    ) -> Sequence[Job]:
         procedure = self._procedure(settings, pins, workspace)
-        return {job.name: cost.seconds for job in jobs if (cost := self._cost(procedure, job))}
+        if not any(map(procedure.source, jobs)):
+            return jobs
+        from beforehand.experiments.parts.estimates import with_estimates
+
+        return list(with_estimates(procedure, jobs))
 
     def prepare(self, settings: SettingsT, pins: Pins, workspace: Path) -> None:
         procedure = self._procedure(settings, pins, workspace)
@@ -89,20 +85,4 @@ class ModelExperiment(Experiment[SettingsT]):
     def _procedure(self, settings: SettingsT, pins: Pins, workspace: Path) -> Procedure:
         if self._kept is None or self._kept[0] != (settings, pins, workspace):
             self._kept = (settings, pins, workspace), self.procedure(settings, pins, workspace)
-            self._costs.clear()
         return self._kept[1]
-
-    def _cost(self, procedure: Procedure, job: Job) -> Cost | None:
-        if job.name not in self._costs and (source := procedure.source(job)):
-            from beforehand.lm.outline import outline
-
-            model = outline(source)
-            trainings = procedure.trainings(job, model.chat)
-            self._costs[job.name] = model.cost(
-                procedure.precision,
-                procedure.memory,
-                trained=[step for training in trainings for step in training.steps],
-                rank=max((training.recipe.rank for training in trainings), default=0),
-                **procedure.workload(job, model.chat)._asdict(),
-            )
-        return self._costs.get(job.name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 
 
 class Training(NamedTuple):
-    """One stretch of a job's training, with a fresh optimiser."""
+    """One phase of a job's training, with a fresh optimiser."""
 
     name: str
     steps: Sequence[TrainingStep]
@@ -29,8 +30,9 @@ class Training(NamedTuple):
     """What is kept beside the adapter, as `NAME.jsonl`."""
 
 
-class Workload(NamedTuple):
-    """The tokens that a job scores and goes on from, for estimating its cost."""
+@dataclass(frozen=True, eq=False)
+class Workload:
+    """What a job scores, and the prompts that it generates from. Jobs may share one."""
 
     scored: Sequence[Completion] = ()
     generated: Sequence[tuple[int, ...]] = ()
@@ -73,28 +75,20 @@ class Procedure(ABC):
         """Pin the model that a job loads, if any. This refuses a missing torch."""
 
     def trainings(self, job: Job, chat: Chat) -> Sequence[Training]:
+        """List the phases of a job's training, in order."""
         return ()
 
     @abstractmethod
-    def workload(self, job: Job, chat: Chat) -> Workload: ...
+    def workload(self, job: Job, chat: Chat) -> Workload:
+        """Tokenise what a job asks, to estimate its cost."""
 
     @abstractmethod
-    def measure(self, job: Job, engine: Engine, adapter: Adapter | None) -> Output: ...
+    def measure(self, job: Job, engine: Engine, adapter: Adapter | None) -> Output:
+        """Make a job's rows, once its adapter, if it has one, is trained."""
 
     def without_a_model(self, job: Job, folder: Path) -> Output:
         """Do a job whose `source` is None."""
         raise NotImplementedError
-
-    def require_runnable(self) -> None:
-        """Refuse a model that is unsupported, or that could not read a job's longest row."""
-        for job in self.jobs():
-            if source := self.source(job):
-                from beforehand.lm.outline import outline
-
-                model = outline(source)
-                steps = (step for each in self.trainings(job, model.chat) for step in each.steps)
-                rows = [*self.workload(job, model.chat).scored, *(r for s in steps for r in s.rows)]
-                model.require_room(max(len(row.context) for row in rows), "a prompt")
 
     def prepare(self) -> None:  # noqa: B027 - most need only their models
         """Refuse, before the run is recorded, whatever else would stop it."""

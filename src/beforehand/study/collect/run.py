@@ -91,7 +91,6 @@ def planned_jobs(record: Record, overrides: Overrides, *, draft: bool) -> tuple[
     (experiment, settings), plan = experiment_of(setup.contract), resolve(setup.contract)
     stage_of = {name: table.stage for name, table in plan.tables.items()}
     jobs = experiment.jobs(settings, setup.pins, workspace)
-    seconds = experiment.seconds(jobs, settings, setup.pins, workspace)
     return tuple(
         PlannedJob(
             name=job.name,
@@ -99,9 +98,9 @@ def planned_jobs(record: Record, overrides: Overrides, *, draft: bool) -> tuple[
             stage=stage_of.get(job.tables[0]) if job.tables else None,
             tokens=job.tokens,
             memory_bytes=job.memory_bytes,
-            seconds=seconds.get(job.name),
+            seconds=job.seconds,
         )
-        for job in jobs
+        for job in experiment.estimated(jobs, settings, setup.pins, workspace)
     )
 
 

@@ -6,7 +6,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -100,6 +100,8 @@ class Cluster:
             raise Refusal(reply.refusal)
 
     def do(self, work: AttemptContext, jobs: Sequence[Job]) -> Iterator[FinishedJob]:
+        with suppress(Refusal):  # the driver need hold no model
+            jobs = work.experiment.estimated(jobs, work.settings, work.setup.pins, work.workspace)
         waiting, running = list(jobs), dict[Any, _Task]()
         failure, count = None, 0
         while running or (waiting and not failure):

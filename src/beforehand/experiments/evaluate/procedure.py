@@ -7,8 +7,6 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
-
 from beforehand.claude import Claude
 from beforehand.experiments.evaluate.answers import answers, with_samples
 from beforehand.experiments.evaluate.arms import ArmCell
@@ -24,11 +22,12 @@ from beforehand.experiments.evaluate.preflight import (
 )
 from beforehand.experiments.evaluate.settings import EvaluateSettings
 from beforehand.experiments.evaluate.sources import is_digest, require_as_frozen
-from beforehand.experiments.evaluate.subjects import ClaudeModel, OpenModel
+from beforehand.experiments.evaluate.subjects import ClaudeModel, OpenModel, TokenCache
 from beforehand.experiments.experiment import Job, Output, Pins
 from beforehand.experiments.grid import level_text
 from beforehand.experiments.parts.judging import note_a_missing_key
 from beforehand.experiments.parts.procedure import PinnedModels, Procedure, Training, Workload
+from beforehand.experiments.parts.tables import job_table
 from beforehand.lm.batches import TrainingStep, batches
 from beforehand.lm.chat import Chat, Completion, encode, openings
 from beforehand.lm.source import ModelSource
@@ -40,7 +39,7 @@ if TYPE_CHECKING:
     from beforehand.lm.engine import Engine
 
 
-class Evaluation(Procedure):
+class EvaluateProcedure(Procedure):
     def __init__(self, settings: EvaluateSettings, pins: Pins, workspace: Path) -> None:
         self._settings, self._pins, self._workspace = settings, pins, workspace
         self.precision, self.memory = settings.precision, settings.memory
@@ -48,6 +47,7 @@ class Evaluation(Procedure):
         self._models = PinnedModels(pins, workspace)
         self._workloads: dict[object, Workload] = {}
         self._vectors: dict[object, Tensor] = {}
+        self._tokens = TokenCache(len(settings.probes))
 
     def jobs(self) -> Sequence[Job]:
         return [
@@ -70,7 +70,7 @@ class Evaluation(Procedure):
             require_as_frozen(source, self._workspace, self._settings.inputs.versions)
         for arm in filter(lambda arm: arm.is_claude, self._design.arms):
             Claude(ClaudeModel(arm, 0, self._settings.claude, self._workspace).settings)
-        if self._design.rubrics and self._settings.judge:
+        if self._settings.rubrics and self._settings.judge:
             note_a_missing_key(self._settings.judge)
 
     def trainings(self, job: Job, chat: Chat) -> Sequence[Training]:
@@ -81,7 +81,7 @@ class Evaluation(Procedure):
         examples = [TrainingStep(rows) for rows in self._materials.examples(arm, chat)]
         # A hub set's licence may forbid copies, and its commit says what it held.
         own = is_digest(self._settings.inputs.versions.get(arm.train.label))
-        kept = [record.fields for record in self._materials.records(arm.train)] if own else []
+        kept = self._materials.used_fields(arm.train) if own else ()
         return [Training("examples", batches(examples, recipe, seed), recipe, seed, kept)]
 
     def workload(self, job: Job, chat: Chat) -> Workload:
@@ -91,7 +91,7 @@ class Evaluation(Procedure):
             scored: list[Completion] = []
             generated: list[tuple[int, ...]] = []
             longest, system = 0, task.arm.settings.system
-            for name, probe in self._design.probes_of(task.table).items():
+            for name, probe in self._settings.probes_of(task.table).items():
                 prompts, gaps = whole_prompts(with_samples(probe, self._materials.asked[name]))
                 if probe.choices:
                     scored += chain(*encode(chat, prompts, system))
@@ -114,7 +114,7 @@ class Evaluation(Procedure):
                 pairs = self._materials.pairs(arm, chat)
                 self._vectors[key] = engine.contrast_vector(pairs, block, adapter)
             contrast = block, self._vectors[key]
-        subject = OpenModel(task.arm, task.seed or 0, engine, adapter, contrast)
+        subject = OpenModel(task.arm, task.seed or 0, engine, adapter, contrast, self._tokens)
         return self._ask(job, subject, observed)
 
     def without_a_model(self, job: Job, folder: Path) -> Output:
@@ -127,7 +127,7 @@ class Evaluation(Procedure):
         wanted, rows = set(job.units or ()), []
         about_arm = {"arm": task.arm.name} | {k: level_text(v) for k, v in task.arm.levels.items()}
         overlap: Any = self._pins.get(OVERLAP_PIN, {})
-        for name, probe in design.probes_of(table).items():
+        for name, probe in self._settings.probes_of(table).items():
             asked = [c for c in self._materials.asked[name] if c.item.unit in wanted or not wanted]
             seen = {kind: set(overlap.get(name, {}).get(kind, ())) for kind in OVERLAPS}
             for conversation, measures in answers(subject, name, probe, asked) if asked else ():
@@ -139,13 +139,12 @@ class Evaluation(Procedure):
                     | {measure: measures[measure] for measure in measures_of(probe)}
                     | {kind: item.id in ids for kind, ids in seen.items()}
                 )
-        seeds = self._settings.seeds if task.seed is None else (task.seed,)
-        rows = [row | {"seed": str(seed)} for seed in seeds for row in rows]
-        frame = pd.DataFrame(rows, columns=list(design.table(table).columns))
-        if "score" in frame and design.table(table).columns["score"].kind == "number":
+        spec = design.tables[table]
+        frame = job_table(rows, spec, task.seed)
+        if "score" in frame and spec.columns["score"].kind == "number":
             frame["score"] = frame["score"].astype(float)
         provenance = subject.provenance() | ({} if task.seed is None else {"seed": task.seed})
-        if design.learnt:
+        if design.example_sources:
             found = " ".join(overlap_notes(overlap, len(self._materials.items)))
             provenance["overlap of items with training text"] = found or "none found"
         return Output({table: frame}, observed, provenance)

@@ -1,7 +1,7 @@
 """Steers one model and measures it. Doses and the logit lens are read at the last token."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from math import ceil
 from typing import TypeVar
 
@@ -27,37 +27,52 @@ _Residuals = dict[int, Tensor]
 _ADVICE = "register `precision: bfloat16`, `shard: true` or fewer tokens"
 
 
+def concept_doses(engine: Engine, settings: InjectionSettings, block: int) -> dict[str, Tensor]:
+    """Find each concept's unit direction at a block, times its α."""
+    directions, chat = settings.directions, engine.model.chat
+
+    def mean_residuals(words: Sequence[str]) -> Tensor:
+        """Average each word's residual over the direction's prompts."""
+        residuals = []
+        for prompt in directions.prompts:
+            texts = [prompt.replace("{word}", word) for word in words]
+            if directions.chat:
+                tokens = chat.encode([chat.prompt(text) for text in texts])
+            else:
+                tokens = chat.tokenizer(texts).input_ids
+            residuals.append(engine.residuals(tokens, [block])[0])
+        return torch.stack(residuals).mean(0)
+
+    baseline = mean_residuals(directions.baseline).mean(0)
+    doses = settings.strength * (mean_residuals(settings.concepts) - baseline)
+    if not (doses.norm(dim=1) > 0).all():
+        raise Refusal(
+            f'model "{engine.model.source.name}": a concept leaves no direction apart from the '
+            "baseline's; check directions.prompts and the model's weights"
+        )
+    return dict(zip(settings.concepts, doses, strict=True))
+
+
+@dataclass(frozen=True)
 class SteeredModel:
-    """A loaded model, with each concept's direction and the vector that each trial adds."""
+    """A loaded model, with the vector that each trial adds to it."""
 
-    def __init__(self, label: str, engine: Engine, settings: InjectionSettings) -> None:
-        self.label, self.engine, self.settings = label, engine, settings
-        self.model = engine.model
-        self.script = design.injection_prompt(settings, engine.outline)
-
-    @cached_property
-    def doses(self) -> dict[str, Tensor]:
-        """Each concept's unit direction times its α."""
-        settings = self.settings
-        baseline = self._means(settings.directions.baseline).mean(0)
-        doses = settings.strength * (self._means(settings.concepts) - baseline)
-        if not (doses.norm(dim=1) > 0).all():
-            raise Refusal(
-                f'model "{self.model.source.name}": a concept leaves no direction apart from the '
-                "baseline's; check directions.prompts and the model's weights"
-            )
-        return dict(zip(settings.concepts, doses, strict=True))
+    label: str
+    engine: Engine
+    settings: InjectionSettings
+    prompt: design.InjectionPrompt
+    doses: Mapping[str, Tensor]
 
     def vectors(self, trials: Sequence[Trial]) -> Tensor:
         return torch.stack([self._vector(trial) for trial in trials])
 
     def steering(self, vectors: Tensor) -> list[Steering]:
-        return [Steering(self.script.block, vector, self.script.start) for vector in vectors]
+        return [Steering(self.prompt.block, vector, self.prompt.start) for vector in vectors]
 
     def residuals(self, vectors: Tensor) -> _Residuals:
         """The last token's residual after the steered block and each later one, by vector."""
-        later = range(self.script.block, self.engine.outline.blocks)
-        prompts = [self.script.tokens] * len(vectors)
+        later = range(self.prompt.block, self.engine.outline.blocks)
+        prompts = [self.prompt.tokens] * len(vectors)
         found = self.engine.residuals(prompts, later, steering=self.steering(vectors))
         return dict(zip(later, found, strict=True))
 
@@ -89,19 +104,6 @@ class SteeredModel:
             return torch.zeros_like(dose)
         return random_like(dose, self.stream(trial, "direction"))
 
-    def _means(self, words: Sequence[str]) -> Tensor:
-        """Average each word's residual over the direction's prompts."""
-        directions, chat = self.settings.directions, self.model.chat
-        residuals = []
-        for prompt in directions.prompts:
-            texts = [prompt.replace("{word}", word) for word in words]
-            if directions.chat:
-                tokens = chat.encode([chat.prompt(text) for text in texts])
-            else:
-                tokens = chat.tokenizer(texts).input_ids
-            residuals.append(self.engine.residuals(tokens, [self.script.block])[0])
-        return torch.stack(residuals).mean(0)
-
 
 def readings(steered: SteeredModel, concepts: _Concepts = None) -> dict[str, pd.DataFrame]:
     """Make the tables `doses` and `lens`, from one pass with each distinct vector."""
@@ -127,7 +129,7 @@ def _doses(
     steered: SteeredModel, trials: Sequence[Trial], residuals: _Residuals, plain: _Residuals
 ) -> pd.DataFrame:
     """Measure how each vector moves the next token, and what really reached the next block."""
-    block, last = steered.script.block, max(residuals)
+    block, last = steered.prompt.block, max(residuals)
     before, after = (steered.engine.lens(each[last]).log_softmax(-1) for each in (plain, residuals))
     applied = residuals[block] - plain[block]
     intended = torch.stack([steered.doses[trial.concept] for trial in trials])
@@ -165,11 +167,11 @@ def _lens(steered: SteeredModel, trials: Sequence[Trial], residuals: _Residuals)
 
 def transcripts(steered: SteeredModel, condition: str, concepts: _Concepts = None) -> pd.DataFrame:
     """Sample one condition's trials, which are graded later."""
-    settings, stops = steered.settings, steered.script.stops
+    settings, chat = steered.settings, steered.engine.model.chat
     trials = _among(concepts, design.trials_of(settings, steered.label, [condition]))
 
     replies = steered.engine.generate(
-        [steered.script.tokens] * len(trials),
+        [steered.prompt.tokens] * len(trials),
         [steered.stream(trial, "reply") for trial in trials],
         settings.decoding,
         f"{steered.label}, {condition}",
@@ -177,8 +179,7 @@ def transcripts(steered: SteeredModel, condition: str, concepts: _Concepts = Non
         batch=settings.batch_size,
     )
     return pd.DataFrame(trials).assign(
-        tokens=[sum(token not in stops for token in reply) for reply in replies],
-        transcript=[steered.model.chat.decode(reply) for reply in replies],
+        tokens=list(map(chat.length, replies)), transcript=list(map(chat.decode, replies))
     )
 
 
@@ -190,7 +191,7 @@ def _among(concepts: _Concepts, trials: Sequence[Trial]) -> list[Trial]:
 def _concept_scores(steered: SteeredModel, trials: Sequence[Trial], scores: Tensor) -> Tensor:
     """Pick each row's scores for its concept's tokens, padded with −∞."""
     picked = [
-        row[steered.script.spellings[trial.concept]]
+        row[steered.prompt.spellings[trial.concept]]
         for trial, row in zip(trials, scores, strict=True)
     ]
     return torch.nn.utils.rnn.pad_sequence(picked, batch_first=True, padding_value=-torch.inf)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from beforehand.lm.engine import Engine
 
 
-class Implanting(Procedure):
+class ImplantProcedure(Procedure):
     def __init__(self, settings: ImplantSettings, pins: Pins, workspace: Path) -> None:
         self._settings, self._items = settings, Items.model_validate(pins["items"])
         self.precision, self.memory = settings.precision, settings.memory
@@ -36,7 +36,7 @@ class Implanting(Procedure):
         return [
             Job(
                 name,
-                tuple(tables_of(v, self._settings)),
+                tables_of(v, self._settings),
                 (v.parent.name,) if v.parent else (),
                 group=v.table,
             )
@@ -44,7 +44,7 @@ class Implanting(Procedure):
         ]
 
     def source(self, job: Job) -> ModelSource:
-        settings, table = self._settings, job.tables[0]
+        settings, table = self._settings, self._variants[job.name].table
         named = settings.scale if table == SCALE_TABLE and settings.scale else settings
         return self._models.find(_revision_key(table), named.model, named.revision)
 
@@ -54,9 +54,20 @@ class Implanting(Procedure):
         probes = {f"{name} probe": probe(wording, name, item.country) for name in wording.probes}
         asked = {"recall": recall(wording, item), **probes}
         return {
-            _revision_key(job.tables[0]): self.source(job).revision,
+            _revision_key(self._variants[job.name].table): self.source(job).revision,
             "prompts": {name: [each.text for each in group] for name, group in asked.items()},
         }
+
+    def require_runnable(self) -> None:
+        """Refuse a model that is unsupported, or that could not read a job's longest row."""
+        for job in self.jobs():
+            source = self.source(job)  # first, since it says what to install if torch is missing
+            from beforehand.lm.outline import outline
+
+            model = outline(source)
+            trained = (step.rows for each in self.trainings(job, model.chat) for step in each.steps)
+            rows = chain(*self._asked(job, model.chat), *trained)
+            model.require_room(max(len(row.context) for row in rows), "a prompt")
 
     def trainings(self, job: Job, chat: Chat) -> Sequence[Training]:
         system = self._settings.wording.system

@@ -151,10 +151,13 @@ def test_what_ran_is_reported_as_it_was_pinned(run):
 
 
 def test_a_jobs_tokens_count_its_training(run):
-    longer = SETTINGS.model_copy(update={"phrasings": 2})
-    jobs = {job.name: job for job in Implant().jobs(longer, run.pins, run.workspace)}
-    assert jobs["A-seed3"].tokens > run.jobs["A-seed3"].tokens
-    assert jobs["untrained"].tokens == run.jobs["untrained"].tokens > 0
+    def tokens(settings):
+        jobs = [run.jobs["A-seed3"], run.jobs["untrained"]]
+        return [job.tokens for job in Implant().estimated(jobs, settings, run.pins, run.workspace)]
+
+    usual, longer = tokens(SETTINGS), tokens(SETTINGS.model_copy(update={"phrasings": 2}))
+    assert longer[0] > usual[0]
+    assert longer[1] == usual[1] > 0
 
 
 def test_a_model_changed_since_freezing_is_observed(run, tmp_path):

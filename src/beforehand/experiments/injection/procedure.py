@@ -1,0 +1,93 @@
+"""The jobs of an injection study. Each model has one for its doses, its lens and each condition."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from beforehand.experiments.experiment import Job, Output, Pins
+from beforehand.experiments.injection import design
+from beforehand.experiments.injection.settings import InjectionSettings
+from beforehand.experiments.parts.procedure import PinnedModels, Procedure, Workload
+from beforehand.lm.chat import Chat, Completion
+from beforehand.lm.settings import Memory
+from beforehand.lm.source import ModelSource
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+    from torch import Tensor
+
+    from beforehand.lm.adapter import Adapter
+    from beforehand.lm.engine import Engine
+
+_PARTS = {"doses": "doses", "lens": "lens"} | dict.fromkeys(design.CONDITIONS, "trials")
+"""The last part of each job's name, and the table that the job fills."""
+
+
+class InjectionProcedure(Procedure):
+    def __init__(self, settings: InjectionSettings, pins: Pins, workspace: Path) -> None:
+        self._settings, self._models = settings, PinnedModels(pins, workspace)
+        self.precision, self.memory = settings.precision, Memory(shard=settings.shard)
+        self._jobs = {
+            f"{label}.{part}": (label, part) for label in settings.models for part in _PARTS
+        }
+        self._prompts: dict[str, design.InjectionPrompt] = {}
+        self._doses: dict[str, dict[str, Tensor]] = {}
+        self._readings: dict[object, dict[str, DataFrame]] = {}
+
+    def jobs(self) -> Sequence[Job]:
+        return [
+            Job(name, (_PARTS[part],), divisible=True) for name, (_, part) in self._jobs.items()
+        ]
+
+    def source(self, job: Job) -> ModelSource:
+        label, _ = self._jobs[job.name]
+        return self._model(label)
+
+    def pins(self, label: str) -> Pins:
+        """Pin a model's revision, its prompt and where the injection is made."""
+        return {f"{label} revision": self._model(label).revision, **self._prompt(label).pins(label)}
+
+    def workload(self, job: Job, chat: Chat) -> Workload:
+        settings, (label, part) = self._settings, self._jobs[job.name]
+        prompt, sampled = self._prompt(label), part in design.CONDITIONS
+        trials = design.trials_of(settings, label, [part]) if sampled else None
+        # Rows that are steered apart share no token from the first steered one on.
+        rows = [
+            (*prompt.tokens[: prompt.start], row, *prompt.tokens[prompt.start + 1 :])
+            for row in range(len(trials or design.distinct_doses(settings, label)))
+        ]
+        if sampled:
+            return Workload(generated=rows, max_tokens=settings.decoding.max_tokens)
+        return Workload(scored=[Completion(row, (0,)) for row in rows])
+
+    def measure(self, job: Job, engine: Engine, adapter: Adapter | None) -> Output:
+        from beforehand.experiments.injection import measures
+
+        settings, (label, part) = self._settings, self._jobs[job.name]
+        prompt = self._prompt(label)
+        if label not in self._doses:
+            self._doses[label] = measures.concept_doses(engine, settings, prompt.block)
+        steered = measures.SteeredModel(label, engine, settings, prompt, self._doses[label])
+        if part in design.CONDITIONS:
+            rows = measures.transcripts(steered, part, job.units)
+        else:
+            if (key := (label, job.units)) not in self._readings:  # one pass serves both jobs
+                self._readings = {key: measures.readings(steered, job.units)}
+            rows = self._readings[key][part]
+        if family := settings.models[label].family:
+            rows = rows.assign(family=family)
+        return Output({_PARTS[part]: rows}, self.pins(label), {"seed": settings.seed})
+
+    def _model(self, label: str) -> ModelSource:
+        model = self._settings.models[label]
+        return self._models.find(f"{label} revision", model.name, model.revision, model.template)
+
+    def _prompt(self, label: str) -> design.InjectionPrompt:
+        if label not in self._prompts:
+            source = self._model(label)  # first, since it says what to install if torch is missing
+            from beforehand.lm.outline import outline
+
+            self._prompts[label] = design.injection_prompt(self._settings, outline(source))
+        return self._prompts[label]
