@@ -260,7 +260,7 @@ def test_a_sample_shows_its_structure_and_no_value_and_is_not_stored(registered,
     sample, before = person(1), sorted(tmp_path.rglob("*"))
     said = [each.message for each in study.check(sample=sample) if each.kind == "sample"]
     assert said == [
-        "Of the sample's 10 rows, 8 would be analysed, in 1 unit.",
+        "Of the sample's 10 rows, 8 would be analysed, from 1 unit.",
         "Not selected as observations: 2 rows.",
         'Excluded as "slow": 0 rows left out.',
     ]
@@ -315,3 +315,41 @@ def test_the_survey_template_scores_its_scale(tmp_path):
     study.freeze()
     study.add(pd.DataFrame(rows, columns=names))
     assert study.result().estimands["effect"].estimate == pytest.approx((7 + 5) / 2 - (2 + 4) / 2)
+
+
+@pytest.mark.parametrize(
+    ("size", "which"), [("usable: 12", "survive the exclusions"), ("n: 12", "were added")]
+)
+def test_add_counts_in_the_users_word_and_says_who_is_beyond_the_plan(registered, size, which):
+    study = registered(f"unit: patient, columns: {{patient: text, score: number}}, {size}")
+    rows = scores(PADDED).rename(columns={"id": "patient"})
+    assert "only the first" not in study.add(rows[:12]).text()
+    text = study.add(rows).text()
+    assert "20 rows and 20 patients" in text
+    assert f"only the first 12 patients that {which}." in text
+
+
+def test_a_kept_column_that_the_file_lacks_is_pointed_out(registered):
+    added = registered(f"{PEOPLE}, keep: [agee]").add(scores(PADDED).assign(age=30))
+    assert added.notes == ('No column "agee" was found to keep.',)
+
+
+def test_files_with_different_decimal_marks_in_a_kept_column_can_register_it(registered):
+    study = registered(f"{PEOPLE}, keep: [dose]")
+    for number, dose in enumerate(["1.5", "2.5", "3,5", "4.5"]):
+        study.add(scores([PADDED[number]]).assign(dose=dose))
+    text = study.registration.read_text().replace(", keep: [dose]", "")
+    text = text.replace("score: number", "score: number, dose: number")
+    study.registration.write_text(text.replace("mean(score)", "mean(score), dosed: mean(dose)"))
+    study.amend("The dose is needed.")
+    assert study.result().exploratory.estimands["dosed"].estimate == 3
+
+
+def test_a_fault_in_a_later_stored_file_names_that_file(registered):
+    study = registered(f"{PEOPLE}, keep: [dose]")
+    for number, dose in enumerate(["1", "2", "much"]):
+        study.add(scores([PADDED[number]]).assign(dose=dose))
+    text = study.registration.read_text().replace(", keep: [dose]", "")
+    study.registration.write_text(text.replace("score: number", "score: number, dose: number"))
+    with pytest.raises(Refusal, match=r'table-3\.csv, row 2, column "dose"'):
+        study.amend("The dose is needed.")

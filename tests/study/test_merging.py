@@ -8,7 +8,15 @@ import pytest
 
 from tests.ledger.authority import authority
 from tests.study.test_erasing import holders
-from tests.workspace import FIRST, NULL_ROWS, SECOND, Workspace, script_writing, sleep_rows
+from tests.workspace import (
+    FIRST,
+    NULL_ROWS,
+    SECOND,
+    Workspace,
+    script_writing,
+    sleep_rows,
+    with_block,
+)
 
 MONDAY, TUESDAY = sleep_rows(FIRST[:5], SECOND[:5]), sleep_rows(FIRST[5:], SECOND[5:], start=5)
 
@@ -229,3 +237,13 @@ def test_a_rebase_of_several_commits_is_merged_at_each_stop(frozen):
         other.git("add", "-A")
     other.git("-c", "core.editor=true", "rebase", "--continue")
     assert (gain(other), other.kinds()) == (pytest.approx(1.58), [])
+
+
+def test_two_clones_rows_without_ids_are_two_attempts_as_they_are_for_add(tmp_path):
+    contract = "data: {columns: {extra: number}}\nestimands: {gain: mean(extra)}\nbayes: false"
+    (ours := Workspace(tmp_path / "ours", with_block("", contract))).cli("freeze")
+    theirs = clone(ours)
+    ours.add("extra\n1\n2\n3\n")
+    theirs.add("extra\n4\n5\n7\n")
+    pull(ours, theirs)
+    assert len(ours.result()["attempts"]) == 2

@@ -96,3 +96,13 @@ def test_a_sample_without_rows_starts_no_study(tmp_path):
     with pytest.raises(Refusal, match="no rows"):
         Study("case", tmp_path).new(like=sample)
     assert not (tmp_path / "prereg").exists()
+
+
+def test_jspsych_is_known_without_its_clock(tmp_path):
+    rows = "s1,instructions,0,\n" + "".join(f"s1,html-keyboard-response,{n},True\n" for n in (1, 2))
+    (sample := tmp_path / "sample.csv").write_text(
+        f"subject_id,trial_type,trial_index,correct\n{rows}"
+    )
+    assert "select: not empty(correct)" in Study("case", tmp_path).new(like=sample).read_text(
+        "utf-8"
+    )

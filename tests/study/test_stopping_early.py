@@ -85,3 +85,16 @@ def test_units_that_cannot_be_used_are_refused(tmp_path, old, new, words):
     study = frozen_with(tmp_path, 5)
     study.edit(old, new)
     assert words in study.cli("amend", "--reason", "x", status=2).err
+
+
+def test_a_script_that_draws_the_same_values_at_each_look_is_stopped(tmp_path):
+    one_seed = SCRIPT.replace("random.Random(n)", "random").replace(
+        "ids =", "random.seed(1); ids ="
+    )
+    study = frozen_with(tmp_path, -1, script=one_seed)
+    assert "seed each unit from its id" in study.cli("run", status=2).err
+    study.cli("supersede", "attempt-1", "--reason", "One seed served every look.")
+    study.write("ask.py", SCRIPT)
+    study.cli("amend", "--reason", "Each item has its own seed.")
+    study.cli("run")
+    assert study.result()["looks"]["units"] == 30

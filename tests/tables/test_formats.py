@@ -234,3 +234,33 @@ def test_a_list_of_checks_gives_its_share_and_its_counts(tmp_path):
     (path := tmp_path / "a.jsonl").write_text(json.dumps(sample))
     frame = log(path, "inst: number, inst_sum: integer, inst_count: integer")
     assert frame.iloc[0, 1:].tolist() == [0.75, 3, 4]
+
+
+def test_a_field_that_inspects_summaries_cut_short_is_read_from_the_samples(tmp_path):
+    whole = json.loads((LOGS / "inspect/two-scorers-two-epochs.json").read_bytes())
+    samples = [each | {"metadata": {"passage": "word " * 400}} for each in whole.pop("samples")]
+    summaries = [each | {"metadata": {"passage": "word word..."}} for each in samples]
+    with zipfile.ZipFile(tmp_path / "log.eval", "w") as archive:
+        archive.writestr("header.json", json.dumps(whole))
+        archive.writestr("summaries.json", json.dumps(summaries))
+        for each in samples:
+            archive.writestr(f"samples/{each['id']}_epoch_{each['epoch']}.json", json.dumps(each))
+    assert set(log(tmp_path / "log.eval", "passage: text")["passage"].str.len()) == {1999}
+
+
+@pytest.mark.parametrize("results", ["results", "out"])
+def test_a_harness_folder_has_nothing_to_skip_and_loses_no_score(tmp_path, results):
+    (tmp_path / CHOICES.name).write_bytes(CHOICES.read_bytes())
+    for totals in CHOICES.parent.glob("results_*"):
+        (tmp_path / totals.name.replace("results", results)).write_bytes(totals.read_bytes())
+    found = read_sources([tmp_path], table_of("columns: {model: text, acc: boolean}").spec)
+    assert (found.skipped, set(found.frame["model"])) == ((), {"example/small"})
+    assert {"task", "doc_id", "score", "question"}.isdisjoint(found.left_out)
+
+
+def test_a_documents_long_text_is_stored_if_it_is_to_be_kept(tmp_path):
+    sample = json.loads(CHOICES.read_text().splitlines()[0])
+    sample["doc"]["passage"] = "word " * 50
+    (path := tmp_path / "a.jsonl").write_text(json.dumps(sample))
+    spec = table_of("columns: {acc: boolean}, keep: [passage]").spec
+    assert read(path, spec)["passage"][0] == "word " * 50

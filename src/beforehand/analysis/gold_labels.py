@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from beforehand import tables
-from beforehand.analysis.mended_rows import positions_in
 from beforehand.contract import Column, TableSpec
 from beforehand.contract.plan import TablePlan
 from beforehand.digests import digest_json
@@ -17,6 +16,7 @@ from beforehand.ledger.record import Record
 from beforehand.tables import Table
 from beforehand.tables.expressions import known_to_be
 from beforehand.tables.gold_draw import drawn_by_key, row_digests
+from beforehand.tables.matching import positions_in
 
 ID, LABEL = "row id", "gold label"
 """The headers that a stored file of labels has beside the table's key."""

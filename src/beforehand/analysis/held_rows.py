@@ -9,7 +9,7 @@ from pathlib import Path
 from pandas import DataFrame
 
 from beforehand import tables
-from beforehand.analysis.mended_rows import load_batches
+from beforehand.analysis.mended_rows import load_rows
 from beforehand.analysis.pilot_overlap import reused_rows, shared_rows
 from beforehand.contract import Contract, TableSpec
 from beforehand.errors import Refusal
@@ -26,8 +26,8 @@ def held_frame(
 ) -> DataFrame | None:
     """A table's rows as mended, read by any spec. None if it has none, or they do not fit."""
     with suppress(Refusal):
-        if batches := load_batches(record, attempt, table, spec, before):
-            return tables.combine([batch.frame for batch in batches])
+        if len(frame := load_rows(record, attempt, table, spec, before).frame):
+            return frame
     return None
 
 

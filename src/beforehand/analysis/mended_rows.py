@@ -6,8 +6,9 @@ A stored file changes only when a unit is erased. Every other mend is applied he
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -18,18 +19,33 @@ from beforehand.ledger.erased_ids import erased_among
 from beforehand.ledger.events import Batch, Corrected, Recorded
 from beforehand.ledger.history import Attempt, Dated, History
 from beforehand.ledger.record import Record
-from beforehand.tables.column_types import convert_columns
-from beforehand.tables.groups import Codes, Mask, describe, group_codes, labelled
-from beforehand.tables.readers.sheet import Sheet
+from beforehand.tables.groups import Codes, Mask, cell_text, group_codes, labelled
+from beforehand.tables.matching import positions_in
+
+_MOST_LOADED = 4
+_LOADED: WeakKeyDictionary[Record, dict[object, tuple[pd.DataFrame, list[int]]]]
+_LOADED = WeakKeyDictionary()
+"""The tables that each open record has loaded, since one command reads them several times."""
 
 
-class LoadedBatch(NamedTuple):
-    recorded: Dated[Recorded]
-    batch: Batch
+class HeldRows(NamedTuple):
+    """A table's rows, and the batches that they came in. A batch with no row left is omitted."""
+
     frame: pd.DataFrame
+    batches: list[tuple[Dated[Recorded], Batch]]
+
+    @property
+    def edges(self) -> list[int]:
+        """The row at which each batch begins, and then the number of rows."""
+        return list(accumulate((batch.rows for _, batch in self.batches), initial=0))
+
+    def empty_in_some_batch(self, column: str) -> bool:
+        """Whether a batch has no value in a column, as when that was registered later."""
+        filled = self.frame[column].notna().to_numpy()
+        return any(not filled[start:end].any() for start, end in pairwise(self.edges))
 
 
-def load_batches(
+def load_rows(
     record: Record,
     attempt: Attempt,
     table: str,
@@ -37,48 +53,56 @@ def load_batches(
     before: int | None = None,
     *,
     original: str | None = None,
-) -> list[LoadedBatch]:
-    """A table's batches that have rows, as mended or as they stood `before` a ledger place."""
-    loaded: list[LoadedBatch] = []
-    for recorded, batch in attempt.batches(table, before):
-        frame = tables.load(record.path(batch.path), spec, original=original)
+) -> HeldRows:
+    """A table's rows as mended, or as they stood `before` a place in the ledger."""
+    batches = list(attempt.batches(table, before))
+    frame, sizes = _load(record, [batch.path for _, batch in batches], spec, original)
+    places = np.repeat([recorded.place for recorded, _ in batches], sizes).astype(np.intp)
+    spans = [slice(*edges) for edges in pairwise(accumulate(sizes, initial=0))]
+    kept = np.ones(len(frame), dtype=bool)
+    codes = group_codes(frame, spec.columns) if record.history.merged else None
+    for (recorded, _), span, size in zip(batches, spans, sizes, strict=True):
         stored = recorded.event.tables[table]
         if retracted := attempt.retracted(stored, before):
             rows = attempt.stored_rows(stored)
-            kept = np.repeat([number not in retracted for number in range(len(rows))], rows)
-            frame = _rows(frame, np.resize(kept, len(frame)))  # an edited file may be any length
-        # Two clones may each have added the same rows, which count once.
-        known = set(record.history.known_at(recorded.place))
-        if apart := [other.frame for other in loaded if other.recorded.place not in known]:
-            frame = _rows(frame, positions_in(tables.combine(apart), frame, list(spec.columns)) < 0)
-        loaded.append(LoadedBatch(recorded, batch, frame))
-    if loaded and (corrections := attempt.corrections(table, before)):
-        whole = tables.combine([each.frame for each in loaded])
-        for correction in corrections:
-            patch = tables.load(record.path(correction.event.path), spec, original=original)
-            earlier = sum(len(b.frame) for b in loaded if b.recorded.place < correction.place)
-            whole = corrected(whole, earlier, patch, correction.event.key)
-        edges = pairwise(accumulate((len(each.frame) for each in loaded), initial=0))
-        loaded = [
-            each._replace(frame=whole[start:end].reset_index(drop=True))
-            for each, (start, end) in zip(loaded, edges, strict=True)
-        ]
-    return [
-        LoadedBatch(recorded, batch.model_copy(update={"rows": len(frame)}), frame)
-        for recorded, batch, frame in loaded
-        if len(frame)
-    ]
+            counts = np.repeat([number not in retracted for number in range(len(rows))], rows)
+            kept[span] = np.resize(counts, size)  # an edited file may be any length
+        if codes is not None:  # two clones may each have added the same rows, which count once
+            known = np.isin(places, record.history.known_at(recorded.place))
+            kept[span] &= ~np.isin(codes[span], codes[kept & ~known & (places < recorded.place)])
+    if not kept.all():
+        frame, places = frame[kept].reset_index(drop=True), places[kept]
+    frame = corrected(frame, record, attempt.corrections(table, before), spec, places, original)
+    left = (int(kept[span].sum()) for span in spans)
+    return HeldRows(
+        frame,
+        [
+            (recorded, batch.model_copy(update={"rows": rows}))
+            for (recorded, batch), rows in zip(batches, left, strict=True)
+            if rows
+        ],
+    )
 
 
-def no_rows(spec: TableSpec) -> pd.DataFrame:
-    """A table with its registered columns, whose rows were all erased or retracted."""
-    return convert_columns(Sheet("", [], [], np.arange(0)), spec)
+def _load(
+    record: Record, stored: Sequence[str], spec: TableSpec, original: str | None = None
+) -> tuple[pd.DataFrame, list[int]]:
+    loaded = _LOADED.setdefault(record, {})
+    key = repr(spec), original, *((each, record.history.files.get(each)) for each in stored)
+    if key not in loaded:
+        paths = [record.path(each) for each in stored]
+        loaded[key] = tables.load_together(paths, spec, original=original)
+    frame, sizes = loaded.pop(key)
+    loaded[key] = frame, sizes
+    if len(loaded) > _MOST_LOADED:
+        del loaded[next(iter(loaded))]
+    return frame.copy(deep=False), sizes
 
 
 def rows_digest(
     record: Record, attempt: Attempt, table: str, before: int | None = None
 ) -> list[object]:
-    """JSON that differs whenever `load_batches` would give other rows."""
+    """JSON that differs whenever `load_rows` would give other rows."""
     files = record.history.files
     found: list[object] = []
     for recorded, batch in attempt.batches(table, before):
@@ -91,27 +115,22 @@ def changed_cells(record: Record, correction: Dated[Corrected], spec: TableSpec)
     """Each cell that a correction changed, as in "id=007, score: 482 → 4.82"."""
     event = correction.event
     attempt = record.history.attempts[event.attempt]
-    if not (batches := load_batches(record, attempt, event.table, spec, correction.place)):
+    held = load_rows(record, attempt, event.table, spec, correction.place).frame
+    if held.empty:
         return []
-    held = tables.combine([each.frame for each in batches])
     new = tables.load(record.path(event.path), spec)
     positions = positions_in(held, new, event.key)
     old, new = held.iloc[positions[positions >= 0]], new[positions >= 0]
     differ = differing_cells(old, new)
+    keys = zip(
+        *([f"{name}={text}" for text in _texts(new, name)] for name in event.key), strict=True
+    )
+    rows = [", ".join(key) for key in keys]
+    was, now = ({name: _texts(frame, name) for name in differ} for frame in (old, new))
     return [
-        f"{describe(new, row, event.key)}, {name}: "
-        f"{_cell(old, row, name)} → {_cell(new, row, name)}"
+        f"{rows[row]}, {name}: {was[name][row]} → {now[name][row]}"
         for row, name in sorted((int(r), n) for n in differ for r in np.flatnonzero(differ[n]))
     ]
-
-
-def positions_in(held: pd.DataFrame, rows: pd.DataFrame, columns: Sequence[str]) -> Codes:
-    """For each of `rows`, the position of a row of `held` that agrees in these columns, or -1."""
-    names = list(columns)
-    codes = group_codes(tables.combine([held[names], rows[names]]), names)
-    positions = np.full(len(codes), -1)
-    positions[codes[: len(held)]] = np.arange(len(held))
-    return positions[codes[len(held) :]]
 
 
 def differing_cells(old: pd.DataFrame, new: pd.DataFrame) -> dict[str, Mask]:
@@ -133,22 +152,29 @@ def erased_rows(history: History, frame: pd.DataFrame, spec: TableSpec) -> Mask:
 
 
 def corrected(
-    frame: pd.DataFrame, rows: int, patch: pd.DataFrame, key: Sequence[str]
+    frame: pd.DataFrame,
+    record: Record,
+    corrections: Sequence[Dated[Corrected]],
+    spec: TableSpec,
+    places: Codes | int = -1,
+    original: str | None = None,
 ) -> pd.DataFrame:
-    """A frame in which any of the first so many `rows` is replaced by the patch's of that key."""
-    if not set(key) <= set(frame.columns) & set(patch.columns):
-        return frame
-    positions = positions_in(patch, frame, key)
-    positions[rows:] = -1
-    order = np.where(positions < 0, np.arange(len(frame)), len(frame) + positions)
-    return tables.combine([frame, patch]).iloc[order].reset_index(drop=True)
+    """Replace each row of a frame by its latest correction.
+
+    `places` says where the ledger recorded each row, since no earlier correction applies to it.
+    """
+    for key, group in groupby(corrections if len(frame) else (), lambda each: each.event.key):
+        same_key = list(group)
+        patch, sizes = _load(record, [each.event.path for each in same_key], spec, original)
+        if set(key) <= set(frame.columns) & set(patch.columns) and len(patch):
+            positions = positions_in(patch, frame, key)
+            made = np.repeat([each.place for each in same_key], sizes)
+            applies = (positions >= 0) & (made[positions] > places)
+            order = np.where(applies, len(frame) + positions, np.arange(len(frame)))
+            frame = tables.combine([frame, patch]).iloc[order].reset_index(drop=True)
+    return frame
 
 
-def _rows(frame: pd.DataFrame, kept: Mask) -> pd.DataFrame:
-    return frame if kept.all() else frame[kept].reset_index(drop=True)
-
-
-def _cell(frame: pd.DataFrame, row: int, name: str) -> str:
-    if name not in frame or pd.isna(frame[name].iloc[row]):
-        return "(empty)"
-    return describe(frame, row, [name]).removeprefix(f"{name}=")
+def _texts(frame: pd.DataFrame, name: str) -> list[str]:
+    cells = frame[name].tolist() if name in frame else [None] * len(frame)
+    return ["(empty)" if pd.isna(cell) else cell_text(cell) for cell in cells]

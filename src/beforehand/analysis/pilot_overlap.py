@@ -6,7 +6,6 @@ only when they are too many, or too exact, to be chance. docs/audit.md gives the
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from math import lgamma, log
 
 import numpy as np
@@ -14,7 +13,7 @@ import pandas as pd
 
 from beforehand.analysis.table_alignment import renamed, roundings
 from beforehand.contract import TableSpec
-from beforehand.tables.groups import Mask, group_codes
+from beforehand.tables.groups import Mask, group_codes, row_hashes
 from beforehand.tables.matching import plain_ids
 
 _CHANCE_UNDER_THE_SAME_ID = 1e-4
@@ -114,11 +113,6 @@ def _matching_units(
     if _beyond_chance(distinct, len(other_hashes), min(threshold, _CHANCE_UNDER_ANY_ID)):
         reused = reused.union(unlikely.index)
     return reused
-
-
-def row_hashes(frame: pd.DataFrame, columns: Iterable[str]) -> pd.Series[int]:
-    """Hash each row's cells in these columns, so that rows of two frames can be compared."""
-    return pd.util.hash_pandas_object(frame[list(columns)], index=False)
 
 
 def _unit_hashes(frame: pd.DataFrame, ids: pd.Series[int], columns: list[str]) -> pd.Series[int]:

@@ -25,6 +25,8 @@ class ColumnQuality(Value):
 class TableQuality(Value):
     """One table's rows and columns. Every unit that is held counts, even past the planned n."""
 
+    unit: str = ""
+    """The unit column, if there is one."""
     planned_units: int | None
     flow: Flow
     columns: dict[str, ColumnQuality]
@@ -48,6 +50,7 @@ def data_quality(
     _, counted = select_rows(recorded, Selection(every_unit=True))
     tables = {
         name: TableQuality(
+            unit=table.plan.spec.unit or "",
             planned_units=contract.planned_units(name),
             flow=counted[name].flow,
             columns={

@@ -12,7 +12,7 @@ from pandas import DataFrame
 
 from beforehand import tables
 from beforehand.analysis.gold_labels import GoldSubset
-from beforehand.analysis.mended_rows import load_batches, no_rows, rows_digest
+from beforehand.analysis.mended_rows import HeldRows, load_rows, rows_digest
 from beforehand.analysis.pilot_overlap import reused_rows
 from beforehand.contract.plan import TablePlan
 from beforehand.digests import digest_json
@@ -79,26 +79,17 @@ class RecordedTable:
         """Every row of such a group of tables, after the exclusions."""
 
     @cached_property
-    def _loaded(self) -> tuple[list[tuple[Dated[Recorded], Batch]], DataFrame]:
-        plan = self.plan
-        loaded = load_batches(
-            self._record,
-            self._attempt,
-            plan.name,
-            plan.spec,
-            self._before,
-            original=self._original,
-        )
-        frame = tables.combine([each.frame for each in loaded] or [no_rows(plan.spec)])
-        return [(each.recorded, each.batch) for each in loaded], frame
+    def _loaded(self) -> HeldRows:
+        name, spec, original = self.plan.name, self.plan.spec, self._original
+        return load_rows(self._record, self._attempt, name, spec, self._before, original=original)
 
     @property
     def batches(self) -> list[tuple[Dated[Recorded], Batch]]:
-        return self._loaded[0]
+        return self._loaded.batches
 
     @property
     def frame(self) -> DataFrame:
-        return self._loaded[1]
+        return self._loaded.frame
 
     @cached_property
     def gold(self) -> GoldSubset | None:
@@ -184,10 +175,10 @@ class RecordedTable:
             for table in dict.fromkeys(name for r in pilot.records for name in r.event.tables):
                 # Rows that the contract cannot type cannot have come back either.
                 with suppress(Refusal):
-                    loaded = load_batches(self._record, pilot, table, self.plan.spec)
-                    held = [self._rows_before(each.recorded.place) for each in loaded]
-                    for rows, end in {rows: end for end, rows in enumerate(held, 1)}.items():
-                        yield pilot.name, rows, tables.combine([b.frame for b in loaded[:end]])
+                    loaded = load_rows(self._record, pilot, table, self.plan.spec)
+                    held = [self._rows_before(recorded.place) for recorded, _ in loaded.batches]
+                    for rows, end in dict(zip(held, loaded.edges[1:], strict=True)).items():
+                        yield pilot.name, rows, loaded.frame[:end]
 
 
 def select_rows(

@@ -2,18 +2,17 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from decimal import Decimal
 from hashlib import sha256
 from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any
 
-from beforehand.ledger.events import Erased
+from beforehand.ledger.events import LONGEST_ID, Erased
 from beforehand.ledger.history import History
 
 _NUMBER = re.compile(r"[0-9]{1,24}(\.[0-9]+)?(e\+[0-9]{1,2})?")
 _WORD = re.compile(r"[^\W_]+")
-_MOST_WORDS_IN_AN_ID = 8
 _START, _END = r"(?<![^\W_])", r"(?![^\W_]|\.\d)"
 _LABELS = "id|unit|participant|patient|subject|sub|person|respondent|item"
 
@@ -29,6 +28,10 @@ def id_digest(unit: str, salt: str, *, exact: bool = False) -> str:
     spelt = _quoted(unit if exact else canonical(unit))
     # This is `digest_json([salt, id, exact])`, written out since it is taken of every id in a file.
     return sha256(f"[{_quoted(salt)},{spelt},{'true' if exact else 'false'}]".encode()).hexdigest()
+
+
+def count_words(unit: str) -> int:
+    return min(len(_WORD.findall(canonical(unit))) or 1, LONGEST_ID)
 
 
 def erased_among(
@@ -92,23 +95,18 @@ class Mentions:
         return self._pattern.sub(lambda m: m["other"] or (m["label"] or "") + self.stand_in, value)
 
 
-def erased_in(history: History, text: str) -> dict[str, Erased]:
-    """The erased ids that a text names. Any run of a few words in it could be one."""
-    words = list(_WORD.finditer(text)) if history.erasures else []
-    phrases = {
-        text[first.start() : last.end()]
-        for number, first in enumerate(words)
-        for last in words[number : number + _MOST_WORDS_IN_AN_ID]
-    }
-    return {
-        unit: erased
-        for unit, erased in erased_among(history, sorted(phrases)).items()
-        if Mentions(history, unit, erased.column).found_in(text)
-    }
+def erased_in(history: History, texts: Collection[str]) -> dict[str, Erased]:
+    """The erased ids that may be named in some texts. `Mentions` says whether they are."""
+    phrases: set[str] = set()
+    for words in {erased.words for erased in history.erasures}:
+        phrase = re.compile(rf"{_START}(?=([^\W_]++(?:[\W_]++[^\W_]++){{{words - 1}}}))")
+        for text in texts:
+            phrases.update(phrase.findall(text))
+    return erased_among(history, sorted(phrases))
 
 
 def without_erased_ids(history: History, text: str) -> str:
     """A text that is about to be recorded, such as a reason, with no erased unit named in it."""
-    for unit, erased in erased_in(history, text).items():
+    for unit, erased in erased_in(history, [text]).items():
         text = Mentions(history, unit, erased.column).removed_from(text)
     return text

@@ -8,6 +8,8 @@ from beforehand.ledger.paths import Stored
 from beforehand.values import Value
 
 AttemptName: TypeAlias = Annotated[str, Field(pattern=r"^(attempt|pilot)-[0-9]{1,9}$")]
+LONGEST_ID = 1000
+"""In words."""
 
 
 def is_pilot(attempt: str) -> bool:
@@ -227,6 +229,8 @@ class Erased(Mend):
     salt: str
     unit: str
     """The salted digest of its id, by which the unit is kept from coming back."""
+    words: int = Field(default=1, ge=1, le=LONGEST_ID)
+    """How many words the id has, so that a text can be searched for it quickly."""
     attempts: dict[AttemptName, int]
     """How many rows each attempt or pilot lost. Empty if only mentions of the unit were left."""
     rows: dict[Stored, tuple[int, ...]] = {}

@@ -160,10 +160,12 @@ class History:
         self.files: dict[str, str] = {}
         self.removed: set[str] = set()
         """Recorded files that `erase` deleted. Their names are not used again."""
+        self.erasures: list[Erased] = []
         self.places: dict[str, int] = {}
         """Each event's place, by its hash."""
         self._previous: list[int | None] = []
-        self._merged = False
+        self.merged = False
+        """Whether the work of several clones has been joined."""
         for entry in entries:
             self.add(entry)
 
@@ -172,7 +174,7 @@ class History:
         self.events.append(Dated(place, entry.time, event))
         self._previous.append(self.places.get(entry.previous or ""))
         self.places[entry.hash] = place
-        self._merged |= isinstance(event, Merged)
+        self.merged |= isinstance(event, Merged)
         self.files |= {s: digest for s, digest in event.files.items() if s not in self.removed}
         if isinstance(event, AttemptStep):
             attempt = self.attempts.setdefault(event.attempt, Attempt(event.attempt))
@@ -182,6 +184,7 @@ class History:
         elif isinstance(event, Superseded) and event.attempt in self.attempts:
             self.attempts[event.attempt].set_aside = True
         elif isinstance(event, Erased):
+            self.erasures.append(event)
             for attempt in self.attempts.values():
                 if any(batch.path in event.rows for batch in attempt.stored_batches):
                     attempt.mends.append(Dated(place, entry.time, event))
@@ -195,10 +198,6 @@ class History:
     @property
     def versions(self) -> list[Dated[Frozen]]:
         return self.of(Frozen)
-
-    @property
-    def erasures(self) -> list[Erased]:
-        return [dated.event for dated in self.of(Erased)]
 
     @property
     def real_attempts(self) -> list[Attempt]:
@@ -222,9 +221,14 @@ class History:
         for look in reversed(self.of(Looked)):
             if not look.event.through and set(self.known_at(look.place)).issuperset(changes):
                 return look
-            if not (self._merged or look.event.through):
+            if not (self.merged or look.event.through):
                 break
         return None
+
+    @property
+    def ever_seen(self) -> bool:
+        """Whether any estimate has been shown, after which a mend is a deviation."""
+        return bool(self.of(Looked))
 
     @property
     def seen(self) -> bool:
@@ -233,7 +237,7 @@ class History:
 
     def known_at(self, place: int) -> Sequence[int]:
         """The places of the events that the clone which wrote an event held then, in order."""
-        if not self._merged:
+        if not self.merged:
             return range(place)
         known: list[int] = []
         while not isinstance(self.events[place].event, Merged):

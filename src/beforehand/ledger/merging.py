@@ -47,8 +47,8 @@ class Contribution:
     event: Recorded
 
 
-Conflict = Callable[[Contribution, Contribution], bool]
-"""Whether two clones' rows cannot be in one attempt, since they disagree about some unit."""
+Conflict = Callable[[Sequence[Contribution], Contribution], bool]
+"""Whether rows cannot join those of other clones, since they disagree about some unit."""
 
 
 def clones_in(lines: Mapping[str, Line]) -> list[Clone]:
@@ -154,8 +154,8 @@ class Namer:
         known = clone.names | defined
         if isinstance(event, Recorded):
             contribution, attempt = Contribution(clone, key, event), known[event.attempt]
-            apart = (each for each in self._added.get(attempt, ()) if each.hash not in clone.events)
-            if any(self._conflict(each, contribution) for each in apart):
+            apart = [each for each in self._added.get(attempt, ()) if each.hash not in clone.events]
+            if apart and self._conflict(apart, contribution):
                 attempt = known[event.attempt] = self._free(attempt)
             self._added.setdefault(attempt, []).append(contribution)
             self._attempt_of[key] = attempt

@@ -60,9 +60,10 @@ _LFS_POINTER = b"version https://git-lfs"
 class Record:
     """A stored study, read once. It needs no lock, since it holds a write wholly or not at all."""
 
-    def __init__(self, paths: StudyPaths, *, git: bool = True) -> None:
+    def __init__(self, paths: StudyPaths, *, git: bool = True, witnesses: bool = True) -> None:
+        """Read a study. Without `git` and `witnesses` it is quicker, but `breaks` is unreliable."""
         self.paths, self._git = paths, git
-        self.witnesses = read_witnesses(paths)
+        self.witnesses = read_witnesses(paths) if witnesses else Witnesses(None, None, frozenset())
         self._read(read_ledger(paths.ledger))
 
     def _read(self, ledger: bytes) -> None:
@@ -195,8 +196,11 @@ class Record:
         """A stored setup, which is refused unless it is exactly as recorded."""
         if self.intact(stored) and (setup := self.setup(stored)):
             return setup
+        raise self.altered(stored)
+
+    def altered(self, stored: str) -> Refusal:
         shown = self.paths.shown(self.paths.path(stored))
-        raise Refusal(f"{shown} is not as it was recorded; restore it from git or a backup")
+        return Refusal(f"{shown} is not as it was recorded; restore it from git or a backup")
 
 
 def _absent_or_lfs_pointer(path: Path) -> bool:

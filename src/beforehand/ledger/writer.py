@@ -11,6 +11,7 @@ import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import count
 from pathlib import Path
 
 from beforehand.digests import digest_file
@@ -49,14 +50,17 @@ class Writer(Record):
     def require_unchanged(self) -> None:
         """Refuse to mend while a file is not as recorded, since the mend could hide the edit."""
         for stored in self.changed():
-            shown = self.paths.shown(self.paths.path(stored))
-            raise Refusal(f"{shown} is not as it was recorded; restore it from git or a backup")
+            raise self.altered(stored)
 
     def holds(self, stored: str) -> bool:
         """Whether a path is taken, by a recorded or erased file or one that is about to be."""
         return any(
             stored in held for held in (self.history.files, self.history.removed, self._staged)
         )
+
+    def unused(self, pattern: str, start: int = 1) -> str:
+        """Give the first path that is not taken, with a number for the `{}` in the pattern."""
+        return next(path for path in map(pattern.format, count(start)) if not self.holds(path))
 
     def stage(self, stored: str, *, replace: bool = False) -> Path:
         """Where to write a file that the next event records. Only `erase` may `replace` one."""

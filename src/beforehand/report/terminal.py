@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from beforehand.analysis.results import Analysis
 from beforehand.audit.results import SoftwareCorrection
 from beforehand.contract import Contract
+from beforehand.nouns import counted, plural_noun
 from beforehand.report import model_wording, trust, wording
 from beforehand.report.conclusion import Conclusion, conclusion
 from beforehand.report.controls import beside_verdict
@@ -83,12 +84,13 @@ def quality_text(quality: DataQuality) -> str:
 def _quality(name: str, table: TableQuality) -> Iterator[str]:
     flow, planned = table.flow, table.planned_units
     yield printable(f"Table {name}") + (
-        f", planned for {plural(planned, 'unit')}" if planned else ""
+        f", planned for {counted(planned, table.unit)}" if planned else ""
     )
-    steps = [(step.label, step.rows, step.units) for step in flow.steps]
+    steps = [(step.label_for(table.unit), step.rows, step.units) for step in flow.steps]
     counts = [("Read", flow.rows_read, flow.units_read), *steps, ("Left", flow.rows, flow.units)]
+    units = plural_noun(table.unit).capitalize()
     yield from _aligned(
-        [("Step", "Rows", "Units"), *((step, f"{r:,}", f"{u:,}") for step, r, u in counts)]
+        [("Step", "Rows", units), *((step, f"{r:,}", f"{u:,}") for step, r, u in counts)]
     )
     yield ""
     columns = [
@@ -100,7 +102,7 @@ def _quality(name: str, table: TableQuality) -> Iterator[str]:
         yield from ("", "  Absent or empty:")
     for example in flow.examples:
         yield from _wrapped(example, "  - ")
-    yield from _wrapped(flow.warning or "", "  ! ")
+    yield from _wrapped(flow.warning_for(table.unit) or "", "  ! ")
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from beforehand.errors import Refusal
-from beforehand.ledger.chain import parse_chain, read_ledger
 from beforehand.ledger.events import Looked, Recorded, is_pilot
 from beforehand.ledger.history import History
 from beforehand.ledger.paths import StudyPaths, setup_of, study_names
@@ -17,7 +16,7 @@ def record_indirect_looks(writer: Writer) -> None:
     if writer.breaks or not writer.history.real_attempts:
         return
     recorded = {look.event.through for look in writer.history.of(Looked)}
-    found: dict[str, int | None] = dict.fromkeys((*_pilots(writer), *_other_studies(writer)))
+    found: dict[str, int | None] = dict.fromkeys((*_pilots(writer), *_showing_studies(writer)))
     for stash, event in writer.stashed:
         if isinstance(event, Looked):
             found.setdefault(f"git stash {stash[:12]}", event.planned)
@@ -26,13 +25,12 @@ def record_indirect_looks(writer: Writer) -> None:
             writer.append(Looked(verdicts={}, through=through, planned=planned))
 
 
-def other_histories(paths: StudyPaths) -> Iterator[tuple[str, History]]:
-    """The history of each other study in the workspace that this release can read."""
+def other_studies(paths: StudyPaths) -> Iterator[Record]:
+    """The record of each other study in the workspace that this release can read."""
     for name in study_names(paths.workspace):
         if name != paths.name:
             with suppress(Refusal):
-                ledger = read_ledger(StudyPaths(paths.workspace, name).ledger)
-                yield name, History(parse_chain(ledger).entries)
+                yield Record(StudyPaths(paths.workspace, name), git=False, witnesses=False)
 
 
 def was_shown(history: History, place: int) -> bool:
@@ -58,7 +56,7 @@ def _pilots(record: Record) -> Iterator[str]:
                 yield pilot.name
 
 
-def _other_studies(record: Record) -> Iterator[str]:
+def _showing_studies(record: Record) -> Iterator[str]:
     """The studies that have shown estimates of rows which this one held first."""
     places = record.history.places
     registered = {
@@ -67,7 +65,8 @@ def _other_studies(record: Record) -> Iterator[str]:
         if isinstance(event := record.history.events[place].event, Recorded)
         and not is_pilot(event.attempt)
     }
-    for name, history in other_histories(record.paths):
+    for other in other_studies(record.paths):
+        history = other.history
         digests = {place: digest for digest, place in history.places.items()}
         own_looks = [
             look.place for look in history.of(Looked) if digests.get(look.place) not in places
@@ -80,4 +79,4 @@ def _other_studies(record: Record) -> Iterator[str]:
             if (taken and was_shown(history, recorded.place)) or (
                 copied and max(own_looks, default=-1) > recorded.place
             ):
-                yield f'the study "{name}"'
+                yield f'the study "{other.paths.name}"'

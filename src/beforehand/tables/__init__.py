@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from beforehand.tables.expressions import evaluate
     from beforehand.tables.importing import raw_columns, read, read_sources
     from beforehand.tables.readers.formats import is_data_file
-    from beforehand.tables.storage import combine, load, write
+    from beforehand.tables.storage import combine, load, load_together, write
     from beforehand.tables.validation import validate
 else:
     __getattr__ = lazy_names(
@@ -19,6 +19,7 @@ else:
         evaluate="expressions",
         is_data_file="readers.formats",
         load="storage",
+        load_together="storage",
         prepare="exclusions",
         prepare_together="exclusions",
         raw_columns="importing",
@@ -35,6 +36,7 @@ __all__ = [
     "evaluate",
     "is_data_file",
     "load",
+    "load_together",
     "prepare",
     "prepare_together",
     "raw_columns",

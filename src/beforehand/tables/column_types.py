@@ -35,6 +35,7 @@ BOOLEANS = {
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", "0.00"), 0),
     **dict.fromkeys(NO_VALUE, -1),
 }
+NUMERIC = ("number", "integer")
 _LARGEST_EXACT_INTEGER = 2**53 - 1
 
 
@@ -71,7 +72,7 @@ def with_labels(sheet: Sheet, position: int, column: Column) -> Cells:
     """Return a column's cells, with labels in place of codes if it is registered by its labels."""
     header, cells = sheet.headers[position], sheet.columns[position]
     given = sheet.value_labels.get(header)
-    if not given or column.kind in ("number", "integer"):
+    if not given or column.kind in NUMERIC:
         return cells
     labels = dict(zip(from_values(list(given)).to_pylist(), given.values(), strict=True))
     distinct, which = _distinct(cells)
@@ -105,7 +106,7 @@ def convert_columns(
     columns = dict(zip(sheet.headers, sheet.columns, strict=True))
     absent = pa.chunked_array([pa.nulls(len(sheet.numbers), pa.large_string())])
     held = {name: _without_codes(columns.get(name, absent), name, spec) for name in spec.columns}
-    numeric = [name for name in held if spec.columns[name].kind in ("number", "integer")]
+    numeric = [name for name in held if spec.columns[name].kind in NUMERIC]
     numbers = read_numbers(sheet, {name: held[name] for name in numeric}, decimal)
     frame: dict[str, Any] = {}
     for name, column in spec.columns.items():
@@ -171,7 +172,9 @@ def _without_codes(cells: Cells, name: str, spec: TableSpec) -> Cells:
     )
     text, pattern = as_text(cells), rf"(?i)^\s*({'|'.join(spellings)})\s*$"
     typed = cells if pa.types.is_primitive(cells.type) else text
-    return pc.if_else(pc.match_substring_regex(text, pattern), None, typed)
+    distinct = pc.unique(text)
+    found = distinct.filter(pc.match_substring_regex(distinct, pattern))
+    return pc.if_else(pc.is_in(text, found), None, typed) if len(found) else typed
 
 
 def _with_line_feeds(text: Cells) -> Cells:

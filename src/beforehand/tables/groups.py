@@ -23,6 +23,13 @@ def group_codes(frame: pd.DataFrame, columns: Iterable[str]) -> Codes:
     return codes
 
 
+def row_hashes(frame: pd.DataFrame, columns: Iterable[str]) -> pd.Series[int]:
+    """Hash each row's cells in these columns, so that rows of two frames can be compared."""
+    if not (names := list(columns)):
+        return pd.Series(0, frame.index)
+    return pd.util.hash_pandas_object(frame[names], index=False)
+
+
 def labelled(series: pd.Series) -> tuple[Codes, list[str]]:
     """Each row's code, and each code's label. The number 7 and the text "7" have one label."""
     codes, values = pd.factorize(series.array, use_na_sentinel=False)
@@ -48,8 +55,9 @@ def first_rows(codes: Codes) -> Codes:
 
 def describe(frame: pd.DataFrame, row: int, columns: Iterable[str]) -> str:
     """Some cells of a row, in words: `patient=p3, drug=first`."""
-    cells = {name: frame[name].iloc[row] for name in columns}
-    return ", ".join(
-        f"{name}={cell:.15g}" if isinstance(cell, float) else f"{name}={str(cell)[:60]}"
-        for name, cell in cells.items()
-    )
+    return ", ".join(f"{name}={cell_text(frame[name].iloc[row])}" for name in columns)
+
+
+def cell_text(cell: object) -> str:
+    """A cell as a message shows it."""
+    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)[:60]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -73,6 +73,11 @@ class Import:
     def name(self) -> str:
         """What a message calls the files."""
         return self.files[0].name if len(self.files) == 1 else f"the {len(self.files):,} files"
+
+    @property
+    def sizes(self) -> list[int]:
+        """How many rows come from each file."""
+        return [int(size) for size in np.bincount(self.origins, minlength=len(self.files))]
 
     @property
     def unselected(self) -> int:
@@ -179,16 +184,17 @@ def _repeats_across_files(whole: Import, spec: TableSpec) -> Mask:
         return repeats
     if not spec.key:  # a unit may have a file for each condition
         identity += [name for name, column in spec.columns.items() if column.levels]
-    for index in matching.shared_with_earlier_files(frame, origins, spec, identity):
-        name, own, earlier = whole.files[index].name, origins == index, (origins < index) & ~repeats
-        found = matching.repeated_rows(frame[own], frame[earlier], spec, identity, name)
-        if found is None:
-            both = frame[earlier | own].duplicated(identity) & ~frame[own].duplicated(identity)
-            row = int(both.idxmax())
-            twin = frame[identity].eq(frame[identity].iloc[row]).all(axis=1).argmax()
+    edges = np.cumsum([0, *whole.sizes])
+    for index, others in matching.overlapping_files(frame, origins, spec, identity).items():
+        name, own = whole.files[index].name, slice(edges[index], edges[index + 1])
+        rows = np.concatenate([np.arange(edges[other], edges[other + 1]) for other in others])
+        ours, earlier = (frame.iloc[part] for part in (own, rows[~repeats[rows]]))
+        if (found := matching.repeated_rows(ours, earlier, spec, identity, name)) is None:
+            twins = matching.positions_in(earlier, ours, identity)
+            row = int((twins >= 0).argmax())
             raise Refusal(
-                f"{name} and {whole.files[origins[twin]].name} both have rows for "
-                f"{describe(frame, row, identity)}, and what they share differs; leave one file "
+                f"{name} and {whole.files[origins[earlier.index[twins[row]]]].name} both have rows "
+                f"for {describe(ours, row, identity)}, and what they share differs; leave one file "
                 "out, or register in `key` the columns that tell their rows apart"
             )
         repeats[own] = found[0]
@@ -216,7 +222,8 @@ class _FileReader:
     def read(self, source: Source) -> tuple[pd.DataFrame, Sheet, ImportedFile]:
         """Return a source's typed rows, a sheet that only numbers them, and its description."""
         spec, needed = self.spec, [*self.spec.columns, *self._wide_columns]
-        raw = open_sheet(source, [self.rename.get(n, n) for n in needed if n not in self.constants])
+        wanted = [self.rename.get(name, name) for name in needed if name not in self.constants]
+        raw = open_sheet(source, [*wanted, *spec.keep])
         positions = column_positions(raw, [*needed, *spec.keep])
         columns, overridden = self._columns(raw, positions, source)
         if spec.gold:
@@ -233,14 +240,15 @@ class _FileReader:
         frame = spelt_as_registered(convert_columns(sheet, spec, self.decimal), spec)
         validation.refuse_bad_cells(frame, spec, sheet)
         matching.refuse_damaged_ids(frame, spec, sheet.source)
-        used = {*needed, *spec.keep, *self.rename.values()}
+        used = {*needed, *spec.keep, *self.rename.values(), *raw.derived}
+        lacking = [name for name in spec.keep if name not in positions]
         file = ImportedFile(
             name=raw.source,
             digest=digest_file(source) if isinstance(source, Path) else None,
             unselected=len(whole.numbers) - len(frame),
             overridden=overridden,
             left_out=tuple(name for name in positions if name not in used),
-            notes=tuple(raw.notes),
+            notes=(*raw.notes, *(f'No column "{name}" was found to keep.' for name in lacking)),
         )
         return frame, replace(sheet, headers=(), columns=()), file
 
@@ -313,7 +321,7 @@ class _FileReader:
         a number is needed only in the rows that the others leave.
         """
         spec = self.spec
-        conditions = [(each, sorted(columns_in(each))) for each in _conjuncts(selection(spec))]
+        conditions = [(each, sorted(columns_in(each))) for each in conjuncts(selection(spec))]
         conditions.sort(key=lambda c: any(spec.columns[n].kind not in _TEXTS for n in c[1]))
         for condition, names in conditions:
             if len(sheet.numbers):
@@ -346,9 +354,3 @@ def _no_labels(raw: Sheet, own: Cells | None, spec: TableSpec) -> Cells:
             "are drawn get labels, through `beforehand label`; remove the column"
         )
     return pa.chunked_array([pa.nulls(len(raw.numbers), pa.large_string())])
-
-
-def _conjuncts(condition: RowExpression | None) -> Sequence[RowExpression]:
-    if isinstance(condition, RowOperation) and condition.operator == "and":
-        return [part for operand in condition.operands for part in _conjuncts(operand)]
-    return [] if condition is None else [condition]

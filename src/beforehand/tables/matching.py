@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from beforehand.contract import TableSpec
 from beforehand.errors import Refusal
-from beforehand.tables.groups import Mask, group_codes
+from beforehand.tables.groups import Codes, Mask, group_codes, row_hashes
 from beforehand.tables.readers.sheet import quoted
+from beforehand.tables.storage import combine
 
 _WHOLE_NUMBER = r"^0*(\d+?)([.,]0+)?$"
 _CODE = r"[^\W\d_]*[ _-]?\d+|[0-9a-fA-F]{16,}"  # such as P01, in which the case means nothing
@@ -78,7 +79,7 @@ def repeated_rows(
     held is refused, unless all its rows are repeats.
     """
     respelt = respell_ids(frame, held, spec)
-    ids, held_ids = _hashes(respelt, identity), _hashes(held, identity)
+    ids, held_ids = row_hashes(respelt, identity), row_hashes(held, identity)
     repeats, repeated = ids.isin(held_ids).to_numpy(), held_ids.isin(ids).to_numpy()
     same = same_rows(respelt[repeats], held[repeated], spec, identity)
     for name in id_columns(spec) if respelt is not frame else ():
@@ -95,12 +96,12 @@ def same_rows(
     """Tell whether two frames hold the same rows, in any order or with their numbers rounded."""
     if len(first) != len(second):
         return False
-    ours, theirs = (np.sort(_hashes(frame, list(spec.columns))) for frame in (first, second))
+    ours, theirs = (np.sort(row_hashes(frame, list(spec.columns))) for frame in (first, second))
     if np.array_equal(ours, theirs):
         return True
     numbers = [n for n, c in spec.columns.items() if c.kind == "number" and n not in identity]
     exact = [name for name in spec.columns if name not in numbers]
-    hashes = [_hashes(frame, exact).to_numpy() for frame in (first, second)]
+    hashes = [row_hashes(frame, exact).to_numpy() for frame in (first, second)]
     ours, theirs = (np.argsort(each, kind="stable") for each in hashes)
     return np.array_equal(hashes[0][ours], hashes[1][theirs]) and all(
         _same_when_rounded(first[name].to_numpy()[ours], second[name].to_numpy()[theirs])
@@ -116,10 +117,13 @@ def _same_when_rounded(first: NDArray[Any], second: NDArray[Any]) -> bool:
     return np.allclose(first, second, rtol=1e-12, atol=0.5 * 10.0**-places, equal_nan=True)
 
 
-def _hashes(frame: pd.DataFrame, columns: Sequence[str]) -> pd.Series[int]:
-    if not columns:
-        return pd.Series(0, frame.index)
-    return pd.util.hash_pandas_object(frame[list(columns)], index=False)
+def positions_in(held: pd.DataFrame, rows: pd.DataFrame, columns: Sequence[str]) -> Codes:
+    """For each of `rows`, the last row of `held` that agrees in these columns, or -1."""
+    names = list(columns)
+    codes = group_codes(combine([held[names], rows[names]]), names)
+    positions = np.full(len(codes), -1)
+    np.maximum.at(positions, codes[: len(held)], np.arange(len(held)))
+    return positions[codes[len(held) :]]
 
 
 def refuse_damaged_ids(frame: pd.DataFrame, spec: TableSpec, where: str) -> None:
@@ -149,19 +153,27 @@ def refuse_damaged_ids(frame: pd.DataFrame, spec: TableSpec, where: str) -> None
             raise two_spellings(where, name, other, first)
 
 
-def shared_with_earlier_files(
-    frame: pd.DataFrame, files: NDArray[np.intp], spec: TableSpec, identity: Sequence[str]
-) -> list[int]:
-    """Return the files that have an `identity` of an earlier file's, or respell one of its ids."""
+def overlapping_files(
+    frame: pd.DataFrame, files: Codes, spec: TableSpec, identity: Sequence[str]
+) -> dict[int, list[int]]:
+    """Find each file that repeats an `identity` or respells an id, and the files that came first.
 
-    def first_file(groups: NDArray[Any]) -> NDArray[np.intp]:
-        first = np.full(groups.max(initial=0) + 1, len(files) + files.max(initial=0))
+    `files` gives each row's file, in ascending order.
+    """
+
+    def first_file(groups: NDArray[Any]) -> Codes:
+        first = np.full(groups.max(initial=0) + 1, files.max(initial=0))
         np.minimum.at(first, groups, files)
         return np.take(first, groups)
 
-    shared = first_file(group_codes(frame, identity)) < files
+    firsts = [first_file(group_codes(frame, identity))]
+    overlaps = firsts[0] < files
     for name in id_columns(spec):
         ids = frame[name].cat.codes.to_numpy(np.intp)
         plain = pd.factorize(plain_ids(frame[name].cat.categories))[0]
-        shared |= first_file(plain[ids]) < first_file(ids)
-    return [int(file) for file in np.unique(files[shared])]
+        firsts += first_file(plain[ids]), first_file(ids)
+        overlaps |= firsts[-2] < firsts[-1]
+    rows = np.isin(files, np.unique(files[overlaps]))
+    pairs = pd.concat(pd.Series(first[rows], files[rows]) for first in firsts)
+    earlier = pairs[pairs < pairs.index].groupby(level=0).unique()
+    return dict(zip(earlier.index, map(sorted, earlier), strict=True))

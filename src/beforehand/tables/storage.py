@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import csv
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -16,9 +18,9 @@ from pyarrow import csv as arrow_csv
 
 from beforehand.contract import TableSpec
 from beforehand.errors import Refusal
-from beforehand.tables.column_types import column_positions, convert_columns
+from beforehand.tables.column_types import NUMERIC, column_positions, convert_columns
 from beforehand.tables.readers.delimited import split_rows
-from beforehand.tables.readers.sheet import Cells, as_text, from_values
+from beforehand.tables.readers.sheet import Cells, Sheet, as_text, from_values
 
 # Text that a spreadsheet would run gains a leading apostrophe. So does text that already has one,
 # which makes the escape reversible.
@@ -44,11 +46,40 @@ def write(frame: pd.DataFrame, path: Path) -> None:
             arrow_csv.write_csv(pa.table(columns, names=names), file, options)
 
 
-def load(path: Path, spec: TableSpec, *, original: str | None = None) -> pd.DataFrame:
-    """Load a stored table. `spec` may be an amended version of the one that it was stored with.
+def load(path: Path, spec: TableSpec) -> pd.DataFrame:
+    """Load a stored table. `spec` may be an amended version of the one that it was stored with."""
+    return load_together([path], spec)[0]
+
+
+def load_together(
+    paths: Sequence[Path], spec: TableSpec, *, original: str | None = None
+) -> tuple[pd.DataFrame, list[int]]:
+    """Load stored tables as one frame, and count the rows of each.
 
     The column `original`, if --set or --column replaced it, has the file's own values again.
     """
+    sheets = [_stored_sheet(path, spec, original) for path in paths]
+    numeric = {name for name, column in spec.columns.items() if column.kind in NUMERIC}
+
+    def layout(sheet: Sheet) -> object:
+        # A column that was only kept at first has its own file's decimal mark.
+        columns = (c for n, c in zip(sheet.headers, sheet.columns, strict=True) if n in numeric)
+        commas = (pc.any(pc.match_substring(cells, ",")).as_py() for cells in columns)
+        return sheet.headers, len(sheets) > 1 and any(commas) and sheet.source
+
+    # Converting has a large cost for each call, so files that are laid out alike share one.
+    joined = [_Joined.of(list(alike)) for _, alike in groupby(sheets, layout)]
+    frames = [convert_columns(each, spec) for each in joined or [Sheet("", [], [], np.arange(0))]]
+    return combine(frames), [len(sheet.numbers) for sheet in sheets]
+
+
+def load_as_text(path: Path) -> pd.DataFrame:
+    """Load a stored table without a contract, with its columns in their stored order."""
+    sheet = _stored_sheet(path, untyped := TableSpec(columns={}), None)
+    return convert_columns(sheet, untyped)[list(sheet.headers)]
+
+
+def _stored_sheet(path: Path, spec: TableSpec, original: str | None) -> Sheet:
     try:
         with path.open(encoding="utf-8", newline="") as file:
             headers = next(csv.reader(file), [])
@@ -56,13 +87,36 @@ def load(path: Path, spec: TableSpec, *, original: str | None = None) -> pd.Data
         raise Refusal(f"cannot read the stored table {path}: {error}") from None
     if not headers:
         raise Refusal(f"the stored table {path} has no header")
-    sheet = split_rows(path, _unescaped(from_values(headers)).to_pylist(), ",", 1)
+    sheet = split_rows(path, [header.removeprefix("'") for header in headers], ",", 1)
     sheet.refuse_short_rows()
     positions = column_positions(sheet, spec.columns)
     if original in spec.columns and (own := IN_THE_SOURCE.format(original)) in positions:
         positions[original] = positions.pop(own)
     columns = [_unescaped(sheet.columns[position]) for position in positions.values()]
-    return convert_columns(replace(sheet, headers=list(positions), columns=columns), spec)
+    return replace(sheet, headers=list(positions), columns=columns)
+
+
+@dataclass(frozen=True)
+class _Joined(Sheet):
+    """Sheets with the same headers, one under the other."""
+
+    parts: Sequence[Sheet] = ()
+
+    @classmethod
+    def of(cls, parts: Sequence[Sheet]) -> Sheet:
+        columns = [
+            pa.chunked_array([chunk for cells in column for chunk in cells.chunks], column[0].type)
+            for column in zip(*(part.columns for part in parts), strict=True)
+        ]
+        numbers = np.concatenate([part.numbers for part in parts])
+        return cls(parts[0].source, parts[0].headers, columns, numbers, separator=",", parts=parts)
+
+    def place(self, row: int, column: str | None = None) -> str:
+        for part in self.parts:
+            if row < len(part.numbers):
+                break
+            row -= len(part.numbers)
+        return part.place(row, column)
 
 
 def combine(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

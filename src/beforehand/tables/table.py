@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from pydantic import Field
 
 from beforehand.contract.sections import is_empty
+from beforehand.nouns import plural_noun
 from beforehand.values import Value
 
 if TYPE_CHECKING:
@@ -35,7 +36,7 @@ _LABELS: dict[StepKind, str] = {
     "exclude": 'Excluded as "{}"',
     "empty_level": 'No value of "{}"',
     "surplus": "Beyond the registered design",
-    "incomplete": "Incomplete units",
+    "incomplete": "Incomplete {units}",
 }
 
 
@@ -52,7 +53,11 @@ class Step(Value):
     @property
     def label(self) -> str:
         """Why the rows were dropped, in a few words."""
-        return _LABELS[self.kind].format(self.name)
+        return self.label_for("")
+
+    def label_for(self, unit: str) -> str:
+        """The label in the user's own word for a unit, which is the name of the `unit` column."""
+        return _LABELS[self.kind].format(self.name, units=plural_noun(unit))
 
 
 class Flow(Value):
@@ -100,21 +105,26 @@ class Flow(Value):
     @property
     def warning(self) -> str | None:
         """The cause and the fix, if no unit is left or most were dropped as incomplete."""
+        return self.warning_for("")
+
+    def warning_for(self, unit: str) -> str | None:
+        """The warning in the user's own word for a unit."""
+        units = plural_noun(unit)
         if (lost := self.dropped("incomplete")[1]) > self.units:
             fix = (
-                "If units are not meant to have those rows, correct key, expect or rows_per_unit."
+                f"If {units} need not have those rows, correct key, expect or rows_per_unit."
                 if self.absent_rows
                 else "If such cells may be empty, list their column under optional."
             )
             return (
-                f"{lost:,} of {lost + self.units:,} units are left out of the analysis as "
+                f"{lost:,} of {lost + self.units:,} {units} are left out of the analysis as "
                 f"incomplete ({self.examples[0]}). {fix} To analyse what they have, register "
                 "missing: keep."
             )
         if not self.rows and (steps := [step for step in self.steps if step.rows]):
             worst = max(steps, key=lambda step: (step.units, step.rows))
             return (
-                f"No row is left to analyse. {worst.label}: {worst.rows:,} of "
+                f"No row is left to analyse. {worst.label_for(unit)}: {worst.rows:,} of "
                 f"{self.rows_read:,} rows. Compare that part of the contract with the file."
             )
         return None

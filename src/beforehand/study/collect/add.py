@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-import numpy as np
-
 from beforehand import tables
 from beforehand.analysis.recorded_tables import RecordedTable
 from beforehand.contract import Contract, TableSpec, resolve
@@ -110,6 +108,9 @@ def add(
         rows=len(new.frame),
         further=bool(earlier) and not (pilot or joined),
         flow=RecordedTable(writer, writer.history.attempts[attempt], plan.tables[name]).whole.flow,
+        unit=spec.unit or "",
+        planned=spec.usable or spec.n,
+        usable=spec.usable is not None,
         left_out=read.left_out,
         overridden=() if pilot else tuple({c: None for f in read.files for c in f.overridden}),
         notes=tuple(notes),
@@ -128,12 +129,11 @@ def _fresh(writer: Writer, pilot: bool) -> str:
 
 def reading_notes(read: Import) -> Iterator[str]:
     """Say what a user should know about the files, such as which of them gave no rows."""
-    sizes = np.bincount(read.origins, minlength=len(read.files))
     if len(read.files) > 1:
         yield f"Read {plural(len(read.files), 'file')}."
     if read.skipped:
         yield f"Not read, since they are not data files: {listed(read.skipped, 3)}."
-    if idle := [file.name for file, size in zip(read.files, sizes, strict=True) if not size]:
+    if idle := [file.name for file, size in zip(read.files, read.sizes, strict=True) if not size]:
         yield f"No row came from {listed(idle, 5)}: none is selected, or another file has them."
     yield from dict.fromkeys(note for file in read.files for note in file.notes)
 
@@ -163,9 +163,8 @@ def _source_words(
 
 def _sources(read: Import, new: Import, counted: int) -> tuple[events.Source, ...]:
     """Describe each file. `counted` unselected rows are on the record from earlier files."""
-    sizes = (np.bincount(each.origins, minlength=len(read.files)) for each in (read, new))
     sources = []
-    for file, had, rows in zip(read.files, *sizes, strict=True):
+    for file, had, rows in zip(read.files, read.sizes, new.sizes, strict=True):
         # A file that comes again, or has grown, repeats the rows that `select` dropped before.
         again = min(file.unselected, counted) if rows < had or (counted and not had) else 0
         counted -= again
@@ -173,7 +172,7 @@ def _sources(read: Import, new: Import, counted: int) -> tuple[events.Source, ..
             sources.append(
                 events.Source(
                     digest=file.digest,
-                    rows=int(rows),
+                    rows=rows,
                     unselected=file.unselected - again,
                     overridden=file.overridden,
                 )

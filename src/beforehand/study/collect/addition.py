@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from beforehand.nouns import counted
 from beforehand.study.outcomes import Pilot
 from beforehand.tables import Flow
 from beforehand.tables.table import Step
@@ -25,6 +26,12 @@ class Addition(Value):
     """Whether they began a further attempt."""
     flow: Flow
     """How the table now stands, with all its rows."""
+    unit: str = ""
+    """The table's unit column, if it has one."""
+    planned: int | None = None
+    """The registered number of units."""
+    usable: bool = False
+    """Whether that number counts only the units that survive the exclusions."""
     left_out: tuple[str, ...] = ()
     """The source's columns that were not stored, being neither registered nor in `keep`."""
     overridden: tuple[str, ...] = ()
@@ -56,22 +63,29 @@ class Addition(Value):
             yield f"The file's own {listed(self.overridden)} was replaced, which is a deviation."
         yield from self.notes
         if self.rows:
-            yield from _state_of_table(self.flow)
+            yield from self._state_of_table()
+
+    def _state_of_table(self) -> Iterator[str]:
+        flow, unit = self.flow, self.unit
+        yield f"Read so far: {size(flow.rows_read, flow.units_read, unit)}."
+        yield from (f"  {dropped(step, flow, unit)}" for step in flow.steps if step.rows)
+        if flow.rows != flow.rows_read:
+            yield f"  Left: {size(flow.rows, flow.units, unit)}."
+        if flow.incomplete_units and not flow.dropped("incomplete")[1]:
+            yield f"  With gaps: {counted(flow.incomplete_units, unit)}, as in {flow.examples[0]}."
+        if self.planned and self.planned < (flow.units if self.usable else flow.units_held):
+            which = "that survive the exclusions" if self.usable else "that were added"
+            yield (
+                f"As registered, the verdicts use only the first {counted(self.planned, unit)} "
+                f"{which}."
+            )
+        if warning := flow.warning_for(unit):
+            yield warning
 
 
-def _state_of_table(flow: Flow) -> Iterator[str]:
-    yield f"Read so far: {size(flow.rows_read, flow.units_read)}."
-    yield from (f"  {dropped(step, flow)}" for step in flow.steps if step.rows)
-    if flow.rows != flow.rows_read:
-        yield f"  Left to analyse: {size(flow.rows, flow.units)}."
-    if flow.incomplete_units and not flow.dropped("incomplete")[1]:
-        yield f"  With gaps: {plural(flow.incomplete_units, 'unit')}, as in {flow.examples[0]}."
-    if flow.warning:
-        yield flow.warning
-
-
-def size(rows: int, units: int) -> str:
-    return plural(rows, "row") + f" and {plural(units, 'unit')}" * bool(units)
+def size(rows: int, units: int, unit: str) -> str:
+    """Write "80 rows and 2 participants". Without a unit column, the rows are the units."""
+    return plural(rows, "row") + f" and {counted(units, unit)}" * bool(units and unit)
 
 
 def listed(names: Sequence[str], most: int = 30) -> str:
@@ -82,9 +96,9 @@ def not_stored(columns: Sequence[str]) -> str:
     return f"Not stored, since they are neither registered nor in `keep`: {listed(columns)}."
 
 
-def dropped(step: Step, flow: Flow) -> str:
+def dropped(step: Step, flow: Flow, unit: str) -> str:
     """Say what one step of a flow leaves out of the analysis, and why."""
-    text = f"{step.label}: {size(step.rows, step.units)} left out"
+    text = f"{step.label_for(unit)}: {size(step.rows, step.units, unit)} left out"
     if step.kind == "unregistered":
         text += f" ({listed(list(flow.unregistered.get(step.name, ())), 8)})"
     if step.kind == "incomplete" and flow.examples:

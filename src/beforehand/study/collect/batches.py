@@ -21,8 +21,9 @@ def stage_batch(
 ) -> Batch:
     """Write rows to a new data file, which the next event in the ledger must record."""
     stem = f"data/{attempt}/{'table' if table == MAIN_TABLE else table}"
-    names = (f"{stem}{f'-{number}' if number > 1 else ''}.csv" for number in count(1))
-    stored = next(name for name in names if not writer.holds(name))
+    stored = f"{stem}.csv"
+    if writer.holds(stored):
+        stored = writer.unused(f"{stem}-{{}}.csv", start=2)
     tables.write(frame, file := writer.stage(stored))
     holders = earlier_holders(writer, attempt, table, frame, file)
     return Batch(path=stored, rows=len(frame), sources=sources, held_before=holders)

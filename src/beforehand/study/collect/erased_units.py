@@ -25,16 +25,13 @@ def without_erased_units(writer: Writer, read: Import, spec: TableSpec) -> Impor
         return read
     read = read.only(~erased_rows(history, read.frame, spec))
     frame, typed = read.frame, {n for n, column in spec.columns.items() if column.kind != "text"}
-    mentions: dict[str, Mentions] = {}
     for name in set(frame.columns) - typed - analysed_columns(contracts_of(writer)):
-        reworded: dict[str, str] = {}
-        for text in frame[name].dropna().unique():
-            for unit, erased in erased_in(history, text).items():
-                if unit not in mentions:
-                    others = labelled(frame[erased.column])[1] if erased.column in frame else ()
-                    mentions[unit] = Mentions(history, unit, erased.column, others)
-                if mentions[unit].distinctive:
-                    reworded[text] = mentions[unit].removed_from(reworded.get(text, text))
+        texts, reworded = frame[name].dropna().unique().tolist(), dict[str, str]()
+        for unit, erased in erased_in(history, texts).items():
+            others = labelled(frame[erased.column])[1] if erased.column in frame else ()
+            if (mentions := Mentions(history, unit, erased.column, others)).distinctive:
+                for text in filter(mentions.found_in, texts):
+                    reworded[text] = mentions.removed_from(reworded.get(text, text))
         if reworded:
             cells = frame[name].astype("str").replace(reworded)
             frame = frame.assign(

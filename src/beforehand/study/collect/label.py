@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 from collections.abc import Mapping, Sequence
-from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
@@ -200,8 +199,7 @@ def _record(
             '--reason "…"'
         )
     if len(new):
-        names = (f"data/labels/{number}.csv" for number in count(1))
-        stored = next(name for name in names if not writer.holds(name))
+        stored = writer.unused("data/labels/{}.csv")
         rows = drawn.subset.rows.loc[new.index, list(drawn.subset.spec.key)]
         rows = rows.join(new.rename(LABEL)).sort_index().rename_axis(ID).reset_index()
         tables.write(rows, writer.stage(stored))

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from beforehand import tables
-from beforehand.analysis.mended_rows import corrected, load_batches, positions_in
-from beforehand.analysis.pilot_overlap import reused_rows, row_hashes
+from beforehand.analysis.mended_rows import HeldRows, corrected, load_rows
+from beforehand.analysis.pilot_overlap import reused_rows
 from beforehand.contract import Contract, TableSpec
 from beforehand.errors import Refusal
 from beforehand.ledger.erased_ids import canonical
@@ -19,8 +19,9 @@ from beforehand.ledger.history import Attempt
 from beforehand.ledger.writer import Writer
 from beforehand.study.collect.addition import listed
 from beforehand.tables import matching
-from beforehand.tables.groups import Mask, describe, labelled
+from beforehand.tables.groups import Mask, describe, labelled, row_hashes
 from beforehand.tables.importing import Import
+from beforehand.tables.matching import positions_in
 from beforehand.text import plural
 
 
@@ -38,67 +39,67 @@ def find_attempt(
         stored = [batch.path for _, batch in attempt.batches(table)]
         if not (attempt.complete and all(map(writer.intact, stored))):
             continue
-        batches = None
-        with suppress(Refusal):  # a pilot may date from when the columns were others
-            batches = [each.frame for each in load_batches(writer, attempt, table, spec)]
-        if batches is None:
+        try:
+            held = load_rows(writer, attempt, table, spec)
+        except Refusal:  # a pilot may date from when the columns were others
             continue
         # An export that has grown still has the mistakes that were corrected here.
-        frame = read.frame
-        for correction in attempt.corrections(table):
-            patch = tables.load(writer.path(correction.event.path), spec)
-            frame = corrected(frame, len(frame), patch, correction.event.key)
-        if (new := _new_rows(replace(read, frame=frame), batches, spec, identity)) is not None:
+        frame = corrected(read.frame, writer, attempt.corrections(table), spec)
+        if (new := _new_rows(replace(read, frame=frame), held, spec, identity)) is not None:
             if not new.any():
                 return attempt, read.only(new)
-            joinable.append((attempt, batches, new))
-    for attempt, batches, new in joinable:
-        rows = read.only(new)
-        if batches:
-            held = tables.combine(batches)
-            if new.all() or not set(read.origins[new]) & set(read.origins[~new]):
-                _refuse_renamed(rows.frame, held, spec, read.name, "a unit that is held")
-            where = f"{attempt.name} with {read.name}"
-            tables.validate(tables.combine([held, rows.frame]), spec, where)
-        return attempt, rows
-    return None
+            joinable.append((attempt, held, new))
+    if not joinable:
+        return None
+    attempt, held, new = joinable[0]
+    rows = read.only(new)
+    if held.batches:
+        if not _some_file_has_both(read, new):
+            _refuse_renamed(rows.frame, held.frame, spec, read.name, "a unit that is held")
+        where = f"{attempt.name} with {read.name}"
+        tables.validate(tables.combine([held.frame, rows.frame]), spec, where)
+    return attempt, rows
 
 
 def _new_rows(
-    read: Import, batches: Sequence[pd.DataFrame], spec: TableSpec, identity: Sequence[str]
+    read: Import, held: HeldRows, spec: TableSpec, identity: Sequence[str]
 ) -> Mask | None:
-    """Find the rows that extend the batches, or None if they change or replace what is held."""
-    frame = read.frame
-    if not batches:
+    """Find the rows that extend those held, or None if they change or replace them."""
+    frame, count = read.frame, len(held.frame)
+    if not count:
         return np.ones(len(frame), dtype=bool)
-    held = tables.combine(batches)
     if not identity:  # rows without ids are known only as a whole batch, or by their order
-        if any(matching.same_rows(frame, each, spec) for each in (*batches, held)):
+        batches = (held.frame[start:end] for start, end in (*pairwise(held.edges), (0, count)))
+        if any(matching.same_rows(frame, each, spec) for each in batches):
             return np.zeros(len(frame), dtype=bool)
-        grown = matching.same_rows(frame[: len(held)], held, spec)
-        return np.arange(len(frame)) >= len(held) if grown else None
-    if (found := matching.repeated_rows(frame, held, spec, identity, read.name)) is None:
-        _refuse_later_columns(read, batches, spec, identity)
+        grown = matching.same_rows(frame[:count], held.frame, spec)
+        return np.arange(len(frame)) >= count if grown else None
+    if (found := matching.repeated_rows(frame, held.frame, spec, identity, read.name)) is None:
+        _refuse_later_columns(read, held, spec, identity)
         return None
     repeats, repeated = found
     # A file that has grown has every row of its batch. If it lacks some, an id was changed.
-    if set(read.origins[repeats]) & set(read.origins[~repeats]):
-        for part in np.split(repeated, np.cumsum([len(batch) for batch in batches])):
-            if part.any() and not part.all():
-                return None
+    parts = np.split(repeated, held.edges)
+    if _some_file_has_both(read, repeats) and any(p.any() and not p.all() for p in parts):
+        return None
     return ~repeats
 
 
+def _some_file_has_both(read: Import, marked: Mask) -> bool:
+    """Whether one of the files has rows that are marked, and rows that are not."""
+    return bool(np.isin(np.unique(read.origins[marked]), read.origins[~marked]).any())
+
+
 def _refuse_later_columns(
-    read: Import, batches: Sequence[pd.DataFrame], spec: TableSpec, identity: Sequence[str]
+    read: Import, held: HeldRows, spec: TableSpec, identity: Sequence[str]
 ) -> None:
     """Refuse held rows that come again only to fill a column, such as one registered since."""
-    later = [name for name in spec.columns if any(each[name].isna().all() for each in batches)]
+    later = list(filter(held.empty_in_some_batch, spec.columns))
     if not later or {*later} & {*identity, *matching.id_columns(spec)}:
         return
     others = {name: column for name, column in spec.columns.items() if name not in later}
-    rest, held = spec.model_copy(update={"columns": others}), tables.combine(batches)
-    if matching.repeated_rows(read.frame, held, rest, identity, read.name):
+    rest = spec.model_copy(update={"columns": others})
+    if matching.repeated_rows(read.frame, held.frame, rest, identity, read.name):
         raise Refusal(
             f"{read.name}: these rows are held, but without {listed(later)}; "
             "fill that in with `correct`"
@@ -133,7 +134,8 @@ def under_other_ids(frame: pd.DataFrame, held: pd.DataFrame, spec: TableSpec) ->
 
 def disagree(first: pd.DataFrame, second: pd.DataFrame, spec: TableSpec) -> bool:
     """Whether two clones' rows differ for one key or unit, or have a unit under two ids."""
-    identity = spec.key or ([spec.unit] if spec.unit else [])
+    if not (identity := spec.key or ([spec.unit] if spec.unit else [])):
+        return not matching.same_rows(first, second, spec)  # as for `add`, it is another attempt
     own = []
     for ours, theirs in (first, second), (second, first):
         shared = positions_in(theirs, ours, identity) >= 0
@@ -167,9 +169,8 @@ def _refuse_renamed(
 def refuse_relabelled(attempt: Attempt, table: str, read: Import, new: Import) -> None:
     """Refuse a file that is held, and whose rows are all new only because of --set."""
     held = {source.digest for _, batch in attempt.batches(table) for source in batch.sources}
-    for index, file in enumerate(read.files):
-        again = file.digest is not None and file.digest in held
-        if again and 0 < (new.origins == index).sum() == (read.origins == index).sum():
+    for file, rows, new_rows in zip(read.files, read.sizes, new.sizes, strict=True):
+        if file.digest is not None and file.digest in held and 0 < new_rows == rows:
             raise Refusal(
                 f"{file.name} was added already, with another --set; add the file that you "
                 "meant, or `retract` this one first if it had the wrong value"
@@ -182,15 +183,14 @@ def link_units(
     """Compare new units with those of the other tables that share them.
 
     7 is refused where another table has 007, since exclusions would not link them. Yields a note
-    for each table with exclusions that lacks some of the units.
+    for each table with rules that lacks some of the units.
     """
     unit = contract.tables[table].unit
     for name, spec in contract.tables.items():
         if name == table or not unit or spec.unit != unit:
             continue
         ours = set(labelled(new.frame[unit])[1])
-        batches = load_batches(writer, attempt, name, spec)
-        theirs = {label for batch in batches for label in labelled(batch.frame[unit])[1]}
+        theirs = set(labelled(load_rows(writer, attempt, name, spec).frame[unit])[1])
         spellings = {canonical(label): label for label in theirs - ours}
         for label in (lacking := sorted(ours - theirs)):
             if canonical(label) in spellings:
@@ -201,8 +201,8 @@ def link_units(
                     if same
                     else Refusal(f"{refusal}; or register it as text in both tables")
                 )
-        if lacking and theirs and spec.exclude:
+        if lacking and theirs and (spec.exclude or spec.select):
             yield (
                 f'The table "{name}" has no row so far for {listed(lacking, 5)}, '
-                "so its exclusions cannot drop them."
+                f"so its exclusions cannot drop them{', nor does its select' * bool(spec.select)}."
             )

@@ -15,9 +15,9 @@ from beforehand.contract import Contract, TableSpec
 from beforehand.digests import digest_file
 from beforehand.ledger.events import Holder, Looked, Recorded, is_pilot
 from beforehand.ledger.git import blob_of, blobs, ledgers_in_history
-from beforehand.ledger.paths import StudyPaths, setup_used_by
+from beforehand.ledger.paths import setup_used_by
 from beforehand.ledger.record import Record
-from beforehand.study.indirect_looks import other_histories, was_shown
+from beforehand.study.indirect_looks import other_studies, was_shown
 from beforehand.study.setups import last_frozen, working_contract
 
 
@@ -45,8 +45,8 @@ def earlier_holders(
 def _discarded_copy(record: Record, file: Path, rows: int) -> Iterator[Holder]:
     """Git keeps a stored table for a while after its stash or its commit has been thrown away."""
     if blob := blob_of(record.paths.workspace, file):
-        histories = (record.history, *(history for _, history in other_histories(record.paths)))
-        events = [dated.event for history in histories for dated in history.events]
+        records = (record, *other_studies(record.paths))
+        events = [dated.event for each in records for dated in each.history.events]
         events += (entry.event for _, _, entry in ledgers_in_history(record.paths.workspace))
         digest = digest_file(file)
         if not any(digest in event.files.values() for event in events):
@@ -62,14 +62,15 @@ def _contract_of(record: Record, attempt: str) -> Contract:
 def _other_tables(record: Record, spec: TableSpec) -> Iterator[tuple[Holder, DataFrame]]:
     """Each table of the workspace's other studies, and each that only git still holds."""
     workspace, on_disk = record.paths.workspace, set(record.history.places)
-    for name, history in other_histories(record.paths):
-        on_disk.update(history.places)
-        other = Record(StudyPaths(workspace, name), git=False)
+    for other in other_studies(record.paths):
+        on_disk.update(other.history.places)
         for attempt in other.history.attempts.values():
             steps = [(s.place, s.event) for s in attempt.steps if isinstance(s.event, Recorded)]
             for table, place in {t: p for p, event in steps[::-1] for t in event.tables}.items():
                 seen = was_shown(other.history, place)
-                holder = Holder(study=name, rows=0, seen=seen, digest=other.entries[place].hash)
+                holder = Holder(
+                    study=other.paths.name, rows=0, seen=seen, digest=other.entries[place].hash
+                )
                 # Rows that were retracted unseen were that study's only by mistake.
                 looks = [look.place for look in other.history.of(Looked) if look.place > place]
                 mended = any(mend.place > look for mend in attempt.mends for look in looks)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import csv
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from pandas import DataFrame, Series, concat
 
-from beforehand import tables
 from beforehand.contract import Contract, TableSpec
 from beforehand.errors import Refusal
 from beforehand.ledger.erased_ids import canonical, erased_among
@@ -18,6 +16,7 @@ from beforehand.ledger.setup import Setup
 from beforehand.ledger.writer import Writer
 from beforehand.study.collect.erased_units import SETUP, analysed_columns, contracts_of
 from beforehand.tables.matching import id_columns
+from beforehand.tables.storage import load_as_text
 
 FIELDS_WITH_TEXT = ("reason", "source", "differences", "provenance", "inputs")
 """Those of a ledger's events."""
@@ -60,11 +59,7 @@ class Contents:
 
     def frame(self, stored: str) -> DataFrame:
         if stored not in self._frames:
-            path = self.writer.path(stored)
-            frame = tables.load(path, TableSpec(columns={}))
-            with path.open(encoding="utf-8", newline="") as file:
-                headers = [header.removeprefix("'") for header in next(csv.reader(file))]
-            self._frames[stored] = frame[headers] if set(headers) == set(frame) else frame
+            self._frames[stored] = load_as_text(self.writer.path(stored))
         return self._frames[stored]
 
     def ids(self, column: str) -> set[str]:

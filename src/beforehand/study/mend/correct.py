@@ -3,19 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from itertools import count
 from pathlib import Path
 
 import numpy as np
 from pandas import DataFrame
 
 from beforehand import tables
-from beforehand.analysis.mended_rows import (
-    changed_cells,
-    differing_cells,
-    load_batches,
-    positions_in,
-)
+from beforehand.analysis.mended_rows import changed_cells, differing_cells, load_rows
 from beforehand.contract import TableSpec
 from beforehand.errors import Refusal
 from beforehand.ledger.events import Corrected
@@ -27,7 +21,7 @@ from beforehand.study.outcomes import Correction
 from beforehand.study.review.result import open_study
 from beforehand.study.setups import last_frozen
 from beforehand.tables.groups import describe
-from beforehand.tables.matching import respell_ids
+from beforehand.tables.matching import positions_in, respell_ids
 from beforehand.tables.number_parsing import DecimalMark
 
 
@@ -62,14 +56,13 @@ def correct(
     old = held.iloc[positions].reset_index(drop=True)
     new = new.assign(**{column: old[column] for column in old.columns if column not in new})
     differ = differing_cells(old, new)
-    after_look = writer.history.look_before(len(writer.entries)) is not None
+    after_look = writer.history.ever_seen
     if not differ:
         return Correction(attempt=attempt.name, table=name, rows=0, after_look=after_look)
     changed = np.any(list(differ.values()), axis=0)
     new, others = new[changed], held[~held.index.isin(positions[changed])]
     tables.validate(tables.combine([others, new]), spec, f"{attempt.name}, as corrected")
-    names = (f"data/{attempt.name}/correction-{number}.csv" for number in count(1))
-    stored = next(each for each in names if not writer.holds(each))
+    stored = writer.unused(f"data/{attempt.name}/correction-{{}}.csv")
     tables.write(new, writer.stage(stored))
     event = Corrected(
         reason=reason,
@@ -94,9 +87,9 @@ def correct(
 def _attempt_to_correct(writer: Writer, table: str, spec: TableSpec) -> tuple[Attempt, DataFrame]:
     """The attempt that the verdicts follow, and its rows."""
     attempt = open_study(writer).attempt
-    if not (attempt and (batches := load_batches(writer, attempt, table, spec))):
+    if not (attempt and len(held := load_rows(writer, attempt, table, spec).frame)):
         raise Refusal(f'the table "{table}" has no rows to correct; record them with `add`')
-    return attempt, tables.combine([batch.frame for batch in batches])
+    return attempt, held
 
 
 def _key(writer: Writer, spec: TableSpec, *frames: DataFrame) -> tuple[str, ...]:

@@ -22,6 +22,7 @@ from beforehand.ledger.chain import Line, redact
 from beforehand.ledger.erased_ids import (
     Mentions,
     canonical,
+    count_words,
     erased_among,
     erased_in,
     id_digest,
@@ -71,9 +72,12 @@ def erase_again(writer: Writer) -> None:
     if not writer.history.erasures:
         return
     contents = Contents(writer)
-    back: dict[str, Erased] = {}
-    for text in contents.texts():
-        back |= erased_in(writer.history, text)
+    texts = list(contents.texts())
+    back = {
+        unit: erased
+        for unit, erased in erased_in(writer.history, texts).items()
+        if any(map(Mentions(writer.history, unit, erased.column).found_in, texts))
+    }
     for column in {erased.column for erased in writer.history.erasures}:
         back |= erased_among(writer.history, contents.ids(column), column)
     for unit, erased in {e.unit: (unit, e) for unit, e in back.items()}.values():
@@ -114,7 +118,7 @@ class Eraser:
 
     def erase(self, reason: str) -> Erasure:
         writer, history, paths = self._writer, self._writer.history, self._paths
-        after_look = history.look_before(len(writer.entries)) is not None
+        after_look = history.ever_seen
         for stored in self._contents.tables:
             self._rewrite_table(stored)
         registration = self._rewrite_registration()
@@ -132,6 +136,7 @@ class Eraser:
                 column=self._column,
                 salt=self._salt,
                 unit=id_digest(self._unit, self._salt, exact=self._exact),
+                words=count_words(self._unit),
                 attempts=lost,
                 rows=left,
                 removed=tuple(stored for stored in derived if stored not in named),

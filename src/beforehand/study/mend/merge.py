@@ -7,9 +7,10 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING
 
 from beforehand.digests import digest_file
 from beforehand.errors import Refusal
@@ -23,7 +24,7 @@ from beforehand.ledger.chain import (
     seal,
 )
 from beforehand.ledger.events import Merged
-from beforehand.ledger.git import git
+from beforehand.ledger.git import blobs, git
 from beforehand.ledger.history import History
 from beforehand.ledger.merging import Clone, Contribution, Namer, clones_in, merged_order
 from beforehand.ledger.paths import StudyPaths, setup_of
@@ -32,6 +33,11 @@ from beforehand.ledger.setup import Setup
 from beforehand.ledger.writer import Writer
 from beforehand.study.outcomes import Merge
 from beforehand.study.review.status import next_command
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from beforehand.contract import TableSpec
 
 
 class Versions:
@@ -54,10 +60,8 @@ class Versions:
         return [":2", ":3", "HEAD", "MERGE_HEAD", "REBASE_HEAD", *last_merge.decode().split()[1:]]
 
     def in_git(self, path: Path) -> Iterator[bytes]:
-        for revision in self._revisions:
-            name = f"{revision}:./{self._paths.shown(path)}"
-            if content := git(self._paths.workspace, "cat-file", "blob", name):
-                yield content
+        names = (f"{revision}:./{self._paths.shown(path)}" for revision in self._revisions)
+        return filter(None, blobs(self._paths.workspace, names))
 
     def find(self, digest: str) -> Path | None:
         """A file with this digest, from any version of any path that it has had."""
@@ -121,7 +125,7 @@ def _join(writer: Writer, lines: dict[str, Line], versions: Versions) -> list[Cl
     for clone in clones:
         versions.expect(clone.history.files)
     order = [lines[each] for each in merged_order(clones, lines)]
-    namer = Namer(clones, partial(_conflict, versions))
+    namer = Namer(clones, _Conflicts(versions))
     event = Merged(
         order=tuple(line.entry.hash for line in order),
         renamed={line.entry.hash: new for line in order if (new := namer.renames(line))},
@@ -234,24 +238,41 @@ def _stage_files(paths: StudyPaths, history: History, versions: Versions) -> Non
             shutil.copyfile(source, paths.pending(stored))
 
 
-def _conflict(versions: Versions, first: Contribution, second: Contribution) -> bool:
-    """Whether two clones recorded rows that cannot be in one table."""
-    from beforehand import tables
-    from beforehand.study.collect.repeated_rows import disagree
+class _Conflicts:
+    """Tells whether a clone recorded rows that cannot be in one table with other clones'."""
 
-    def file(clone: Clone, stored: str) -> Path:
-        return versions.require(clone.history.files[stored])
+    def __init__(self, versions: Versions) -> None:
+        self._versions = versions
+        self._loaded: dict[tuple[str, Path], tuple[list[Path], DataFrame]] = {}
 
-    if not (frozen := second.clone.history.versions):
+    def __call__(self, others: Sequence[Contribution], new: Contribution) -> bool:
+        from beforehand.study.collect.repeated_rows import disagree
+
+        if not (history := new.clone.history).versions:
+            return False
+        setup = self._versions.require(history.files[setup_of(history.versions[-1].event.version)])
+        for name, spec in Setup.model_validate_json(setup.read_bytes()).contract.tables.items():
+            theirs, ours = self._files(others, name), self._files([new], name)
+            if theirs and ours and disagree(self._rows(theirs, spec), self._rows(ours, spec), spec):
+                return True
         return False
-    setup = file(second.clone, setup_of(frozen[-1].event.version))
-    for name, spec in Setup.model_validate_json(setup.read_bytes()).contract.tables.items():
-        frames = [
-            tables.load(file(each.clone, batch.path), spec)
-            for each in (first, second)
-            if (batch := each.event.tables.get(name))
+
+    def _files(self, contributions: Sequence[Contribution], table: str) -> list[Path]:
+        return [
+            self._versions.require(each.clone.history.files[batch.path])
+            for each in contributions
+            if (batch := each.event.tables.get(table))
             and each.clone.history.attempts[each.event.attempt].mended(batch)
         ]
-        if len(frames) == 2 and disagree(frames[0], frames[1], spec):
-            return True
-    return False
+
+    def _rows(self, files: list[Path], spec: TableSpec) -> DataFrame:
+        """Load some files. They are mostly those of an earlier call, and a few more."""
+        from beforehand import tables
+
+        frames, key, count = [], (repr(spec), files[0]), 0
+        if (earlier := self._loaded.get(key)) and files[: len(earlier[0])] == earlier[0]:
+            frames, count = [earlier[1]], len(earlier[0])
+        if files[count:]:
+            frames.append(tables.load_together(files[count:], spec)[0])
+        self._loaded[key] = files, tables.combine(frames)
+        return self._loaded[key][1]

@@ -5,16 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 from pandas import DataFrame
 
 from beforehand import tables
-from beforehand.analysis.mended_rows import (
-    erased_rows,
-    positions_in,
-)
+from beforehand.analysis.mended_rows import erased_rows
 from beforehand.contract import Contract, TableSpec
 from beforehand.digests import digest_file
 from beforehand.errors import Refusal
@@ -23,6 +21,7 @@ from beforehand.ledger.history import Attempt
 from beforehand.ledger.writer import Writer
 from beforehand.study.outcomes import Retraction
 from beforehand.study.setups import last_frozen
+from beforehand.tables.matching import positions_in
 
 
 def retract(writer: Writer, sources: Sequence[Path | DataFrame], reason: str) -> Retraction:
@@ -60,7 +59,7 @@ def retract(writer: Writer, sources: Sequence[Path | DataFrame], reason: str) ->
     return Retraction(
         rows=sum(event.rows for event in found),
         attempts=tuple(dict.fromkeys(event.attempt for event in found)),
-        after_look=writer.history.look_before(len(writer.entries)) is not None,
+        after_look=writer.history.ever_seen,
     )
 
 
@@ -80,30 +79,36 @@ def _parts_from(
         digests = {digest_file(file) for file in files if file.is_file()}
         places = {source.resolve(), paths.workspace / source}
     digests &= {each.digest for _, _, batch in _batches(attempts) for each in batch.sources}
-    found = {}
+
+    @cache
+    def rows_for(table: str) -> DataFrame | None:
+        with suppress(Refusal, OSError, KeyError):
+            given = tables.read(source, spec := contract.tables[table])
+            return given[~erased_rows(writer.history, given, spec)]
+        return None
+
+    found, names_a_stored_table = {}, any(place.is_relative_to(paths.data) for place in places)
     for attempt, table, batch in _batches(attempts):
         if paths.path(batch.path) in places:
             parts = set(range(len(batch.parts)))
         elif digests:
             parts = {n for n, each in enumerate(batch.sources) if each.digest in digests}
-        elif any(place.is_relative_to(paths.data) for place in places):
-            continue
+        elif not names_a_stored_table and (given := rows_for(table)) is not None:
+            parts = _with_rows_of(writer, given, attempt, batch, contract.tables[table])
         else:
-            parts = _with_rows_of(writer, source, attempt, batch, contract.tables.get(table))
+            continue
         if parts := parts - attempt.retracted(batch):
             found[batch.path] = parts
     return found
 
 
 def _with_rows_of(
-    writer: Writer, source: Path | DataFrame, attempt: Attempt, batch: Batch, spec: TableSpec | None
+    writer: Writer, given: DataFrame, attempt: Attempt, batch: Batch, spec: TableSpec
 ) -> set[int]:
-    """Those of a batch's sources that gave just the rows that a file or DataFrame holds."""
-    if spec is None:
+    """Those of a batch's sources that gave just the rows that are `given`."""
+    if len(given) not in attempt.stored_rows(batch):
         return set()
-    with suppress(Refusal, OSError):
-        given = tables.read(source, spec)
-        given = given[~erased_rows(writer.history, given, spec)]
+    with suppress(Refusal):
         held = tables.load(writer.path(batch.path), spec)
         matched = positions_in(given, held, list(spec.columns)) >= 0
         parts = np.split(matched, np.cumsum(attempt.stored_rows(batch))[:-1])

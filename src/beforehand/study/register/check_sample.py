@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from beforehand.contract import MAIN_TABLE, Plan
+from beforehand.nouns import counted
 from beforehand.planning.check.findings import Remark
 from beforehand.planning.check.weighting import remarks_on_sample
 from beforehand.study.collect.add import reading_notes
@@ -17,6 +18,7 @@ from beforehand.text import plural
 def try_sample(plan: Plan, name: str, read: Import, table: Table) -> Iterator[Remark]:
     """Say which of the sample's columns, levels and rows the contract would keep, and why."""
     spec = plan.tables[name].spec
+    unit = spec.unit or ""
     flow, section = table.flow, name if name == MAIN_TABLE else f"tables.{name}"
 
     def note(key: str, message: str) -> Remark:
@@ -25,7 +27,8 @@ def try_sample(plan: Plan, name: str, read: Import, table: Table) -> Iterator[Re
     yield note(
         "",
         f"Of the sample's {plural(len(read.frame) + read.unselected, 'row')}, "
-        f"{flow.rows:,} would be analysed, in {plural(flow.units, 'unit')}.",
+        f"{flow.rows:,} would be analysed"
+        + (f", from {counted(flow.units, unit)}." if unit else "."),
     )
     yield from (note("", message) for message in reading_notes(read))
     if read.left_out:
@@ -43,7 +46,7 @@ def try_sample(plan: Plan, name: str, read: Import, table: Table) -> Iterator[Re
         yield note("select", f"Not selected as observations: {plural(read.unselected, 'row')}.")
     for step in flow.steps:
         key = {"exclude": f"exclude.{step.name}", "unregistered": f"columns.{step.name}"}
-        yield note(key.get(step.kind, ""), dropped(step, flow))
-    if flow.warning:
-        yield Remark("no_rows_left", section, flow.warning)
+        yield note(key.get(step.kind, ""), dropped(step, flow, unit))
+    if warning := flow.warning_for(unit):
+        yield Remark("no_rows_left", section, warning)
     yield from remarks_on_sample(plan, {name: table})

@@ -99,20 +99,19 @@ def _power(paths: StudyPaths, contract: Contract) -> dict[str, JsonValue] | None
 def _check_held_rows(writer: Writer, before: Contract, after: Contract) -> None:
     """Refuse an amendment that the rows do not fit, and point out a new column that they lack."""
     for attempt in writer.history.real_attempts:
-        from beforehand.analysis.mended_rows import load_batches
+        from beforehand.analysis.mended_rows import load_rows
 
         for name, spec in after.tables.items():
             stored = [batch.path for _, batch in attempt.batches(name)]
             stored += (correction.event.path for correction in attempt.corrections(name))
             if not all(map(writer.intact, stored)):
                 continue
-            if not (batches := load_batches(writer, attempt, name, spec)):
+            if not (held := load_rows(writer, attempt, name, spec)).batches:
                 continue
-            rows = tables.combine([batch.frame for batch in batches])
-            tables.validate(rows, spec, f"{attempt.name}, as amended")
+            tables.validate(held.frame, spec, f"{attempt.name}, as amended")
             known = before.tables[name].columns if name in before.tables else {}
             for column in spec.columns:
-                if column not in known and any(b.frame[column].isna().all() for b in batches):
+                if column not in known and held.empty_in_some_batch(column):
                     note(
                         f'Rows in {attempt.name} were stored without "{column}". To fill it '
                         f'in: beforehand correct {writer.paths.name} FILE --reason "…"'

@@ -41,8 +41,8 @@ class _Tool:
     """How one tool lays out its exports. Headers are patterns, matched once normalised."""
 
     name: str
-    sign: str
-    """A header that only this tool writes."""
+    signs: tuple[str, ...] = ()
+    """Headers that no other tool writes together."""
     unit: str = ""
     select: tuple[tuple[str, str], ...] = ()
     """Headers, each with a pattern for its cells: "" for any value, and "!x" for any but x.
@@ -55,7 +55,7 @@ class _Tool:
 _TOOLS = (
     _Tool(
         "Qualtrics",
-        sign="responseid",
+        signs=("responseid",),
         unit="responseid",
         select=(("distributionchannel", "!preview|test"),),
         finished="finished",
@@ -63,14 +63,14 @@ _TOOLS = (
     ),
     _Tool(
         "Prolific",
-        sign="submission_id",
+        signs=("submission_id",),
         unit="participant_id",
         select=(("status", "APPROVED|AWAITING REVIEW"),),
         bookkeeping=r".*_at|submission_id|completion_code|total_approvals",
     ),
     _Tool(
         "Gorilla",
-        sign="participant_private_id",
+        signs=("participant_private_id",),
         unit="participant_private_id",
         select=(("response_type", "response"), ("zone_type", "response_.*")),
         bookkeeping=r"event_index|(utc|local|experiment|participant|task|screen|zone|x|y)_.*"
@@ -78,14 +78,14 @@ _TOOLS = (
     ),
     _Tool(
         "jsPsych",
-        sign="time_elapsed",
+        signs=("trial_type", "trial_index|time_elapsed"),
         file_a_person=True,
         select=(("correct", ""), ("rt", "")),
         bookkeeping="trial_type|trial_index|time_elapsed|internal_node_id|plugin_version|stimulus",
     ),
     _Tool(
         "PsychoPy",
-        sign=r"psychopyversion|expname|.*\.thisn",
+        signs=(r"psychopyversion|expname|.*\.thisn",),
         file_a_person=True,
         select=((r".*\.corr", ""), (r".*\.thisn", "")),
         bookkeeping=r".*\.(this.*|started|stopped|duration|ran|order)|this.*|date|exp.*|session"
@@ -97,11 +97,12 @@ _TOOLS = (
 def draft_like(sources: Sequence[Source]) -> str:
     """Write a registration whose `data` section reads these files."""
     sources, _ = open_folders(sources)
-    written = pd.concat(map(_texts, sources), ignore_index=True)
+    written = pd.concat(map(raw_columns, sources), ignore_index=True)
     if written.empty:
         raise Refusal("the sample has no rows of data; give an export with at least one person's")
+    written = written.apply(lambda cells: cells.str.strip().replace("", None))
     rows = written.apply(lambda cells: cells.mask(cells.str.lower().isin(NO_VALUE)))
-    tool = next((t for t in _TOOLS if _named(t.sign, rows.columns)), _Tool("", ""))
+    tool = next((t for t in _TOOLS if all(_named(s, rows.columns) for s in t.signs)), _Tool(""))
     unit = next((n for p in (tool.unit, *_UNITS) for n in _named(p, rows.columns)), None)
     select, selector, rows = _selection(tool, rows, unit)
     codes = _MARKERS if tool.name == "Prolific" or rows.isin(_MARKERS).any(axis=None) else ()
@@ -140,12 +141,6 @@ def draft_like(sources: Sequence[Source]) -> str:
         exclusions=" We exclude responses that were not finished."
         * bool(_named(tool.finished, kinds)),
     )
-
-
-def _texts(source: Source) -> pd.DataFrame:
-    """Read a source as trimmed text, with empty cells missing."""
-    texts = {name: cells.str.strip() for name, cells in raw_columns(source).items()}
-    return pd.DataFrame({name: text.mask(text == "") for name, text in texts.items()})
 
 
 def _named(pattern: str, headers: Collection[str]) -> list[str]:

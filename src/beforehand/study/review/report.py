@@ -25,11 +25,11 @@ def publish(record: Record) -> Result:
 
 def describe_data(record: Record) -> DataQuality:
     """Describe the quality of the data. Nothing is estimated, written or recorded."""
-    case = open_study(record)
-    if case.tampered:
+    study = open_study(record)
+    if study.tampered:
         raise Refusal(f"the record has been altered; run `beforehand verify {record.paths.name}`")
-    plan = case.registration.plan
-    recorded = case.reader.recorded_tables(Reading(plan, case.attempt)) if case.attempt else {}
+    plan = study.registration.plan
+    recorded = study.reader.recorded_tables(Reading(plan, study.attempt)) if study.attempt else {}
     return data_quality(record.paths.name, plan.contract, recorded)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Container
 from dataclasses import dataclass, replace
-from itertools import count
 from typing import TypeVar
 
 from beforehand.analysis.readings import Reader
@@ -43,8 +42,7 @@ class _StoredPosterior:
     def save(self, data: bytes) -> None:
         writer = self.record
         if isinstance(writer, Writer) and not writer.breaks:
-            names = (f"data/posteriors/{number}.nc" for number in count(1))
-            writer.stage(next(name for name in names if not writer.holds(name))).write_bytes(data)
+            writer.stage(writer.unused("data/posteriors/{}.nc")).write_bytes(data)
             writer.append(Sampled(key=self.key))
 
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
+import json
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from beforehand.errors import Refusal
 from beforehand.ledger.events import Labelled
@@ -59,16 +59,20 @@ def next_command(record: Record) -> str:
     return " ".join(["beforehand", verb, record.paths.name, *rest])
 
 
+def _contract(record: Record, version: int) -> dict[str, Any]:
+    """A frozen contract as plain JSON, which needs no slow import. Empty if it was edited."""
+    stored = setup_of(version)
+    return dict(json.loads(record.text(stored) or "")["contract"]) if record.intact(stored) else {}
+
+
 def _plans_looks(record: Record) -> bool:
-    """Whether any version may have looks. It parses no contract, so `status` starts quickly."""
-    setups = (record.text(setup_of(frozen.event.version)) for frozen in record.history.versions)
-    return any('"looks"' in text for text in setups if text)
+    return any(_contract(record, v.event.version).get("looks") for v in record.history.versions)
 
 
 def _awaits_labels(record: Record) -> bool:
     """Whether a gold subset is registered, and no labels have come since the last rows did."""
-    setup = record.text(setup_of(record.history.versions[-1].event.version)) or ""
-    if not re.search(r'"gold": \{\s+"column"', setup):
+    tables = _contract(record, record.history.versions[-1].event.version).get("tables", {})
+    if not any(table.get("gold") for table in tables.values()):
         return False
     rows = (each.place for a in record.history.real_attempts for each in a.records)
     return max(rows, default=-1) > max((e.place for e in record.history.of(Labelled)), default=-1)

@@ -10,13 +10,13 @@ from beforehand.study.review.result import open_study, result
 
 
 def export(record: Record, folder: Path) -> tuple[Path, ...]:
-    case = open_study(record)
-    found, posterior = result(case), None
-    if case.headline and found.posterior and found.posterior.draws:
-        plan, counted = case.headline.plan, case.reader.count(case.headline)
+    study = open_study(record)
+    found, posterior = result(study), None
+    if study.headline and found.posterior and found.posterior.draws:
+        plan, counted = study.headline.plan, study.reader.count(study.headline)
         with TemporaryDirectory(prefix="beforehand-") as scratch:
             path = Path(scratch, "posterior.nc")
-            store = case.reader.posterior(plan, counted)
+            store = study.reader.posterior(plan, counted)
             analysis.export_posterior(plan, counted.tables, store, path)
             posterior = path.read_bytes()
     written = report.export(found, folder, posterior=posterior)

@@ -83,6 +83,8 @@ def _find_header(
             merit = (named,) if wanted else (regular, regular and separator != " ", named)
             rank = (*merit, separator != " ", width > 1, -row.line, width)
             candidates.append((rank, (separator, row, following)))
+            if wanted and named == len(wanted) and width > 1:
+                break  # no later row can be better
     if not candidates:
         raise Refusal(f"{path} is empty, or has no header")
     return max(candidates, key=lambda candidate: candidate[0])[1]

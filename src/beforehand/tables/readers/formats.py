@@ -18,7 +18,7 @@ from beforehand.errors import Refusal
 from beforehand.tables.readers.delimited import read_delimited
 from beforehand.tables.readers.inspect_logs import from_inspect_log, read_inspect_archive
 from beforehand.tables.readers.json_records import from_records, json_lines, parse_json
-from beforehand.tables.readers.lm_eval import is_harness_sample, read_harness_samples
+from beforehand.tables.readers.lm_eval import is_harness_sample, read_harness_samples, results_of
 from beforehand.tables.readers.sheet import (
     MAX_DOCUMENT_BYTES,
     Sheet,
@@ -49,6 +49,8 @@ def open_folders(sources: Iterable[Source]) -> tuple[list[Source], list[str]]:
             found.append(source)
             continue
         entries = sorted(source.glob("[!.]*"), key=_natural_order)
+        totals = results_of(entries)  # these are read with their samples
+        entries = [path for path in entries if path not in totals]
         files = [path for path in entries if path.is_file() and is_data_file(path)]
         if not files:
             raise Refusal(f"the folder {source} has no data file in it; name the folder that has")
@@ -164,7 +166,7 @@ def _read_json(path: Path, wanted: Collection[str]) -> Sheet:
 
 
 _READERS: dict[str, Callable[[Path, Collection[str]], Sheet]] = {
-    ".eval": lambda path, _: read_inspect_archive(path),
+    ".eval": read_inspect_archive,
     ".json": _read_json,
     **dict.fromkeys((".csv", ".tsv", ".txt", ".tab", ".dat"), read_delimited),
     **dict.fromkeys(READSTAT_SUFFIXES, lambda path, _: read_with_readstat(path)),

@@ -4,21 +4,24 @@ from __future__ import annotations
 
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from beforehand.errors import Refusal
 from beforehand.tables.readers.json_records import from_records, parse_json, with_fields
-from beforehand.tables.readers.sheet import Sheet, refuse_if_too_long
+from beforehand.tables.readers.sheet import Sheet, refuse_if_too_long, run_together
 
 # As inspect_ai.scorer.value_to_float reads correct, incorrect, partial and no answer.
 _GRADES = {"C": 1, "I": 0, "P": 0.5, "N": 0}
 _WORDS = {"yes": 1, "true": 1, "no": 0, "false": 0}
+# How inspect_ai.log's thin_metadata ends a value of over 1,024 characters in a sample's summary.
+_CUT_SHORT = ("...", "Key removed from summary (> 1k)")
+_DERIVED = ("model", "task", "question", "id", "epoch", "error", "score")
 
 
-def read_inspect_archive(path: Path) -> Sheet:
+def read_inspect_archive(path: Path, wanted: Collection[str]) -> Sheet:
     if sys.version_info >= (3, 14):
         import zipfile
 
@@ -35,7 +38,7 @@ def read_inspect_archive(path: Path) -> Sheet:
 
             # The summaries hold every score, and spare us the transcripts.
             log, samples = member("header.json"), member("summaries.json")
-            if isinstance(log, dict) and log.get("invalidated"):  # only the samples say which
+            if _needs_whole_samples(log, samples, wanted):
                 names = dict.fromkeys(archive.namelist())
                 samples = (member(name) for name in names if name.startswith("samples/"))
             return from_inspect_log(path, log, samples)
@@ -43,6 +46,21 @@ def read_inspect_archive(path: Path) -> Sheet:
         raise Refusal(f"{path} is not a finished Inspect log; let the eval end first") from None
     except (zipfile.BadZipFile, ZstdError, zlib.error, EOFError, RuntimeError) as error:
         raise Refusal(f"{path} is not a whole Inspect log ({error}); copy it again") from None
+
+
+def _needs_whole_samples(log: Any, summaries: Any, wanted: Collection[str]) -> bool:
+    """Whether the summaries hide which samples were invalidated, or cut a wanted field short."""
+    try:
+        cut = {
+            run_together(name)
+            for summary in summaries
+            for name, value in (summary.get("metadata") or {}).items()
+            if isinstance(value, str) and value.endswith(_CUT_SHORT)
+        }
+        fields = (run_together(name.removeprefix("metadata.")) for name in wanted)
+        return bool(log.get("invalidated")) or any(f.startswith(tuple(cut)) for f in fields)
+    except (TypeError, AttributeError):
+        return False  # `from_inspect_log` says what is wrong
 
 
 def from_inspect_log(path: Path, log: Any, samples: Iterable[Any]) -> Sheet:
@@ -59,10 +77,11 @@ def from_inspect_log(path: Path, log: Any, samples: Iterable[Any]) -> Sheet:
         position = {name: index for index, name in enumerate(listed)}
         order = sorted(latest, key=lambda key: (position.get(key[0], 0), str(key[0]), key[1]))
         notes = list(_reducer_notes(log["eval"].get("config") or {}))
+        scorers = [each["name"] for each in log["eval"].get("scorers") or ()]
     except (KeyError, TypeError, AttributeError):
         raise Refusal(f"{path} is not laid out as an Inspect log; add the log unedited") from None
     sheet = from_records(str(path), enumerate((latest[key] for key in order), 1), "sample")
-    return replace(sheet, notes=notes)
+    return replace(sheet, notes=notes, derived=(*_DERIVED, *(scorers if len(scorers) == 1 else ())))
 
 
 def _reducer_notes(config: Mapping[str, Any]) -> Iterator[str]:

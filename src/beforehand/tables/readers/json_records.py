@@ -77,6 +77,8 @@ def _flat(record: Any, place: str, depth: int = 0) -> dict[str, Any]:
         raise Refusal(f'{place}: a row must be an object, as in {{"score": 1}}')
     if depth > MAX_NESTING:
         raise Refusal(f"{place}: objects nest more than {MAX_NESTING} deep; flatten them")
+    if dict not in map(type, record.values()):
+        return record
     row: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):

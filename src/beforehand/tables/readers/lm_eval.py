@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -58,7 +59,7 @@ def read_harness_samples(path: Path, wanted: Collection[str]) -> Sheet:
     }
     measures = {key for _, _, metrics in documents.values() for key in metrics}
     several_filters = len({kind for _, kind in measures}) > 1
-    rows = []
+    rows, derived = [], {*run, "question", "doc_id"}
     for number, (line, fields, metrics) in sorted(documents.items()):
         question = f"{run['task']}/{number}" if "task" in run else number
         row = {**run, "question": question, "doc_id": number}
@@ -67,10 +68,22 @@ def read_harness_samples(path: Path, wanted: Collection[str]) -> Sheet:
             if isinstance(value, list) and value and all(isinstance(v, bool) for v in value):
                 row |= {f"{column}_sum": sum(value), f"{column}_count": len(value)}
                 value = sum(value) / len(value)
-            row |= dict.fromkeys([column, "score"] if len(measures) == 1 else [column], value)
+            row[column] = value
+            if len(measures) == 1:
+                row["score"] = value
+                derived |= {column, "score"}
         short = {name: value for name, value in fields.items() if name not in long}
         rows.append((line, with_fields(row, "doc", short)))
-    return from_records(str(path), rows, "line")
+    return replace(from_records(str(path), rows, "line"), derived=derived)
+
+
+def results_of(samples: Collection[Path]) -> list[Path]:
+    """Find the files of totals that the harness wrote beside any of these files of samples.
+
+    They are named results_DATE.json or, after --output_path out.json, out_DATE.json.
+    """
+    runs = {(path.parent, m["date"]) for path in samples if (m := _FILE_NAME.fullmatch(path.name))}
+    return sorted(file for folder, date in runs for file in folder.glob(f"*_{date}.json"))
 
 
 def _run(path: Path) -> tuple[dict[str, Any], list[str]]:
@@ -78,8 +91,7 @@ def _run(path: Path) -> tuple[dict[str, Any], list[str]]:
     if not (name := _FILE_NAME.fullmatch(path.name)):
         return {}, []
     run, filters = {"task": name["task"]}, []
-    # They are in results_DATE.json or, after --output_path out.json, in out_DATE.json.
-    for file in sorted(path.parent.glob(f"*_{name['date']}.json")):
+    for file in results_of([path]):
         results = parse_json(file.read_bytes(), file)
         with suppress(KeyError, TypeError):
             run["model"] = results["model_name"]

@@ -49,6 +49,8 @@ class Sheet:
     """The label of each code in a column, as SPSS and Stata keep them."""
     notes: Sequence[str] = ()
     """What the user should know about how the source was read."""
+    derived: Collection[str] = ()
+    """The columns that a log's reader made up. Leaving one out loses none of the user's data."""
 
     def place(self, row: int, column: str | None = None) -> str:
         place = f"{self.source}, {self.row_word} {self.numbers[row]}"
@@ -184,12 +186,17 @@ def as_text(cells: Cells) -> Cells:
 
 
 def _to_text(value: object) -> str | None:
-    if isinstance(value, np.generic | np.ndarray):
-        value = value.tolist()
     if value is None or isinstance(value, str):
         return value and value.encode(errors="replace").decode()
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, int):
+        return str(value)
     if isinstance(value, float):
-        return None if value != value else repr(value).removesuffix(".0")
-    if isinstance(value, bool | list | tuple | dict):
+        return None if value != value else repr(float(value)).removesuffix(".0")
+    if isinstance(value, np.generic | np.ndarray):
+        value = value.tolist()
+        return str(value) if isinstance(value, np.generic) else _to_text(value)  # a long double
+    if isinstance(value, list | tuple | dict):
         return _to_text(json.dumps(value, ensure_ascii=False, default=str))
     return str(value)

@@ -46,8 +46,9 @@ def _read(path: Path, wanted: Collection[str]) -> Sheet:
         uncomputed = set()
         for row in islice(_rows(page), header, None):
             refuse_if_too_large(str(path), len(rows), len(row))
-            rows.append([_value(cell) for cell in row])
-            uncomputed |= {cell.coordinate for cell in row if _may_be_uncomputed(cell)}
+            rows.append(values := [_value(cell) for cell in row])
+            if None in values:
+                uncomputed |= {cell.coordinate for cell in row if _may_be_uncomputed(cell)}
     source = f'{path}, sheet "{page.title}"'
     if uncomputed:
         with _open(path, values=False) as book:
@@ -103,7 +104,7 @@ def _may_be_uncomputed(cell: Any) -> bool:
 
 def _value(cell: Any) -> object:
     value = cell.value
-    if type(value) is int and re.fullmatch("00+", cell.number_format or ""):
+    if type(value) is int and cell.has_style and re.fullmatch("00+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))  # the id that its user sees, such as 007
     if isinstance(value, datetime) and value.time() == time():
         return value.date()

@@ -11,6 +11,7 @@ from beforehand.contract import TableSpec
 from beforehand.digests import digest_file
 from beforehand.errors import Refusal
 from beforehand.experiments import Input
+from beforehand.ledger.events import JobDone
 from beforehand.ledger.setup import Setup
 from beforehand.progress import note
 from beforehand.study.collect.runner.looks import unit_ids
@@ -26,12 +27,17 @@ def copy_inputs(
     frozen: Setup | None,
     workspace: Path,
     folder: Path,
+    earlier: Collection[JobDone],
 ) -> dict[str, str]:
     """Copy into `folder` what can be shared of each input. Returns their digests, by label.
 
     Code and declared files are copied whole. Of a table, only the registered columns are, for the
     units that the job `made`. Any other file may be a key or a list of names, and is not copied.
+    What an `earlier` job of the attempt has copied is not copied again.
     """
+    known = {pair for job in earlier for pair in job.inputs.items()}
+    copied = {digest for job in earlier for s, digest in job.files.items() if "/inputs/" in s}
+    inputs = [file for file in inputs if not (file.declared and (file.path, file.digest) in known)]
     columns = list(dict.fromkeys(name for _, spec in made for name in (*spec.columns, *spec.keep)))
     texts, units = _recorded_texts(made) if inputs else {}, {spec.unit for _, spec in made}
     labels, room, whole = {}, _MOST_COPIED, 0
@@ -50,7 +56,9 @@ def copy_inputs(
         labels[label] = file.digest
         if cells is not None and not (cells := _as_recorded(cells, texts, units)).empty:
             folder.mkdir(parents=True, exist_ok=True)
-            tables.write(cells, folder / f"table-{short}.csv")
+            tables.write(cells, copy := folder / f"table-{short}.csv")
+            if digest_file(copy) in copied:
+                copy.unlink()
         elif present and file.declared and label == file.path:
             (folder / label).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / label)
@@ -58,7 +66,7 @@ def copy_inputs(
         else:
             continue
         room -= path.stat().st_size
-    if whole < len(labels):
+    if whole < len(labels) and not known >= labels.items():
         note(
             f"Recorded by digest, and not copied whole: {plural(len(labels) - whole, 'file')} that "
             "the script read. To share one, list it under run.files, or a table's columns in keep."

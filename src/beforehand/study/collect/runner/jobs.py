@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path, PurePath
 
 from pandas import DataFrame
@@ -15,6 +16,7 @@ from beforehand.ledger.events import Finished, Interrupted, JobDone
 from beforehand.ledger.paths import stays_inside
 from beforehand.ledger.writer import Writer
 from beforehand.progress import note
+from beforehand.study.collect.repeated_rows import under_other_ids
 from beforehand.study.collect.runner.attempts import RunPlan, same_pilot
 from beforehand.study.collect.runner.inputs import copy_inputs
 from beforehand.study.collect.runner.leftovers import (
@@ -109,7 +111,9 @@ class JobRecorder:
         raw = {t: folder / rows for t, rows in sources.items() if isinstance(rows, PurePath)}
         read = {t: self._read(raw.get(t, rows), t, job) for t, rows in sources.items()}
         frames = {table: frame for table, (frame, _) in read.items()}
+        before = writer.history.attempts[run.jobs_of].jobs.values()
         self._refuse_a_repeated_pilot(job, frames)
+        self._refuse_repeated_draws(job, {table: frames[table] for table in raw})
         for table, frame in frames.items() if job.constants else ():
             # Cells whose keys collide would otherwise be refused only once all had run.
             other, rows = self._first_cells.setdefault(table, (job, frame))
@@ -119,7 +123,7 @@ class JobRecorder:
 
         made = [(frame, self._specs[table]) for table, frame in frames.items()]
         workspace = self._work.workspace
-        inputs = copy_inputs(output.inputs, made, run.frozen, workspace, folder / "inputs")
+        inputs = copy_inputs(output.inputs, made, run.frozen, workspace, folder / "inputs", before)
         stored = {table: f"{stem}/{table}.rows.csv" for table in frames}
         for table, frame in frames.items():
             tables.write(frame, writer.stage(stored[table]))
@@ -195,6 +199,24 @@ class JobRecorder:
             "and run again; that is no deviation. Running again unchanged records these rows, and "
             "the verdicts leave them out"
         )
+
+    def _refuse_repeated_draws(self, job: Job, frames: Mapping[str, DataFrame]) -> None:
+        """Refuse a script's rows that repeat its first look's under other ids.
+
+        A script with one seed does that, and its intervals would narrow on no new evidence.
+        """
+        done = self._writer.history.attempts[self._run.jobs_of].jobs
+        if not (job.units and (first := done.get(replace(job, look=1).label))):
+            return
+        for table, frame in frames.items():
+            earlier = self._load(first.tables[table], table)
+            if under_other_ids(frame, earlier, self._specs[table]).any():
+                raise Refusal(
+                    f"the job {job.label} made the values of the first look again, under other "
+                    "ids. The script starts anew for each look, so seed each unit from its id. "
+                    f"Then run `beforehand supersede {self._writer.paths.name} {self._run.attempt} "
+                    "--reason TEXT`, `amend`, and run again"
+                )
 
     def _load(self, stored: str, table: str) -> DataFrame:
         return tables.load(self._writer.path(stored), self._specs[table])

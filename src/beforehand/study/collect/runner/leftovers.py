@@ -16,12 +16,12 @@ from tempfile import TemporaryDirectory
 from pandas import DataFrame
 
 from beforehand import tables
-from beforehand.analysis.pilot_overlap import row_hashes
 from beforehand.contract import TableSpec
 from beforehand.errors import Refusal
 from beforehand.experiments import Job
 from beforehand.ledger.events import Interrupted
 from beforehand.ledger.writer import Writer
+from beforehand.tables.groups import row_hashes
 from beforehand.tables.importing import Import
 from beforehand.tables.storage import IN_THE_SOURCE
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import nullcontext
+from itertools import filterfalse
 from pathlib import PurePath
 
 from pandas import DataFrame
@@ -123,8 +124,8 @@ class Run:
         return bool(looks and looks.finished)
 
     def _counted(self) -> Counted:
-        case, attempt = open_study(self._writer), self._writer.history.attempts[self._run.attempt]
-        return case.reader.count(case.reading_of(attempt) or Reading(self._plan, attempt))
+        study, attempt = open_study(self._writer), self._writer.history.attempts[self._run.attempt]
+        return study.reader.count(study.reading_of(attempt) or Reading(self._plan, attempt))
 
     def _record(self, jobs: Sequence[Job], wanted: Sequence[str], batch: int) -> None:
         """Join and grade the jobs' rows, and record them, unless that `batch` is held already."""
@@ -161,12 +162,11 @@ class Run:
 
     def _rows(self, table: str, jobs: Sequence[Job]) -> DataFrame:
         done = self._writer.history.attempts[self._run.jobs_of].jobs
-        frames = []
-        for stored in (done[job.label].tables[table] for job in jobs):
-            if not self._writer.intact(stored):
-                raise Refusal(f"{self._writer.paths.path(stored)} is not as recorded; restore it")
-            frames.append(tables.load(self._writer.path(stored), self._plan.tables[table].spec))
-        frame, unit = tables.combine(frames), self._plan.tables[table].spec.unit
+        writer, spec = self._writer, self._plan.tables[table].spec
+        stored = [done[job.label].tables[table] for job in jobs]
+        for each in filterfalse(writer.intact, stored):
+            raise writer.altered(each)
+        frame, unit = tables.load_together(list(map(writer.path, stored)), spec)[0], spec.unit
         looked = self._order and table in self._plan.contract.looked_tables
         return in_order(frame, unit, self._order) if unit and looked else frame
 
