@@ -97,7 +97,7 @@ def test_an_exclusion_in_the_prose_must_be_in_the_contract(prose, data, found):
         ("exclude: {error: not ok}", "mean(sum(x per id)) / mean(count(x per id))", []),
         ("key: [id, g, trial]", 'mean(mean(x per id) where g == "a")', ["POOLED_SUMMARY"]),
         ("key: [id, g, trial]", 'mean(mean(x per id, g) where g == "a")', []),
-        ("key: [id]", "mean(x - mean(x where ok per all))", ["POOLED_SUMMARY"]),
+        ("key: [id]", "mean(x - mean(x where ok per t))", ["POOLED_SUMMARY"]),
     ],
 )
 def test_units_weighted_by_their_rows_and_pooled_summaries_are_pointed_out(data, estimand, found):

@@ -1,6 +1,7 @@
 """`correct`, `retract`, `withdraw`, `supersede`, and `amend` across releases."""
 
 import json
+import random
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pandas as pd
 import pytest
 
 from beforehand import Refusal, Study
-from tests.workspace import FIRST, NULL_ROWS, SECOND, SLEEP, Workspace, sleep_rows
+from tests.workspace import FIRST, NULL_ROWS, SECOND, SLEEP, Workspace, sleep_rows, with_block
 
 HEADER = "patient,drug,extra\n"
 TYPO = sleep_rows().replace("p0,second,1.9", "p0,second,19")
@@ -170,3 +171,18 @@ def test_a_pilot_that_was_added_one_person_at_a_time_is_still_recognised(draft):
     draft.cli("freeze")
     draft.add(sleep_rows())
     assert "6 " in draft.deviation("pilot_reused")["summary"]
+
+
+def test_many_corrections_of_many_batches_leave_each_rows_last_value(tmp_path):
+    contract = "data: {key: [id], columns: {id: text, x: number}}\nestimands: {m: mean(x)}"
+    (study := Study("case", tmp_path)).new().write_text(with_block("", f"{contract}\nbayes: false"))
+    study.freeze()
+    rng, truth = random.Random(0), {}
+    for batch in range(4):
+        new = {f"p{batch}-{row}": rng.random() for row in range(3)}
+        study.add(pd.DataFrame({"id": [*new], "x": [*new.values()]}))
+        truth |= new
+        fixed = {name: rng.random() for name in rng.sample(sorted(truth), 3)}
+        study.correct(pd.DataFrame({"id": [*fixed], "x": [*fixed.values()]}), "Typos.")
+        truth |= fixed
+    assert study.result().estimands["m"].estimate == pytest.approx(sum(truth.values()) / 12)

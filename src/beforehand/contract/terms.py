@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
 from beforehand.contract.errors import ContractError
@@ -13,7 +14,9 @@ from beforehand.contract.plan import (
     RowExpression,
     RowOperation,
     Term,
+    columns_in,
     parts_of,
+    summaries_in,
 )
 from beforehand.contract.rows import RowScope
 from beforehand.contract.sections import Contract
@@ -103,6 +106,7 @@ class TermResolver:
         if call.where:
             conditions.append(scope.condition(call.where))
 
+        _refuse_hidden_estimates(call, [argument.row for argument in arguments], scope)
         levels, where = rows_meeting(conditions, scope, call.source)
         named = ", ".join(f"{column}={level}" for column, level in here.items())
         term = Term(
@@ -138,6 +142,31 @@ def rows_meeting(
     others = tuple(sorted(rest, key=repr))
     where = RowOperation("and", others) if len(others) > 1 else next(iter(others), None)
     return tuple(sorted(levels.items())), where
+
+
+def _refuse_hidden_estimates(call: Node, arguments: list[RowExpression], scope: RowScope) -> None:
+    """Refuse a summary across units that does more than centre or scale the term's own values.
+
+    The interval would take it as known exactly, and so leave out a control group's uncertainty.
+    """
+    columns = scope.spec.columns
+
+    def spans_units(summary: GroupSummary) -> bool:
+        names = columns_in(*summary.groups)
+        return scope.spec.unit not in names and all(columns[name].level_count for name in names)
+
+    across = list(filter(spans_units, summaries_in(*arguments)))
+    everywhere, inside = (
+        Counter(part.column for row in rows for part in parts_of(row) if isinstance(part, Cell))
+        for rows in (arguments, [p for row in arguments for p in parts_of(row) if p in across])
+    )
+    own = set(everywhere - inside)
+    if own and any(s.where is not None or columns_in(*s.arguments) - own for s in across):
+        raise ContractError(
+            f'"{call.source}" has a `per` summary of other rows or columns, whose uncertainty its '
+            "interval would leave out; make that summary a term of its own, as in "
+            'mean(x where group == "a") - mean(x where group == "b")'
+        )
 
 
 def _groups_counted(

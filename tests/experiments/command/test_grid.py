@@ -139,3 +139,9 @@ def test_cells_have_names_that_no_file_system_confuses(levels):
     names = [cell_name(cell) for cell in cells(dict(zip("abc", levels, strict=False)))]
     assert len({name.casefold() for name in names}) == len(names)
     assert all(name.isascii() and not set(name) & set('/\\ :*?"<>|') for name in names)
+
+
+def test_a_file_that_every_cell_reads_is_stored_once(swept):
+    swept.cli("freeze")
+    swept.cli("run")
+    assert len(list(swept.data.glob("attempt-1/jobs/*/inputs/make.py"))) == 1
