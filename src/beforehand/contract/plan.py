@@ -84,6 +84,13 @@ def substituted(row: RowExpression, values: Mapping[RowExpression, RowExpression
     return values.get(row, row)
 
 
+def conjuncts(row: RowExpression | None) -> list[RowExpression]:
+    """The conditions that `and` joins in an expression."""
+    if isinstance(row, RowOperation) and row.operator == "and":
+        return [part for operand in row.operands for part in conjuncts(operand)]
+    return [] if row is None else [row]
+
+
 def summaries_in(*rows: RowExpression | None) -> list[GroupSummary]:
     """The `per` summaries in some row expressions, each once."""
     parts = (part for row in rows for part in parts_of(row))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 
 from beforehand.contract.errors import ContractError
 from beforehand.contract.limits import SizeGuard
@@ -15,6 +15,7 @@ from beforehand.contract.plan import (
     RowOperation,
     Term,
     columns_in,
+    conjuncts,
     parts_of,
     summaries_in,
 )
@@ -121,7 +122,7 @@ class TermResolver:
             per=_groups_counted(call, [argument.row for argument in arguments], scope),
             constants=tuple(constants[::-1]),
         )
-        return self._guard.built(term, (*term.arguments, *(_conjuncts(where) if where else ())))
+        return self._guard.built(term, (*term.arguments, *conjuncts(where)))
 
 
 def rows_meeting(
@@ -130,7 +131,7 @@ def rows_meeting(
     """Conditions in one spelling: the levels that they pick, and whatever else they ask."""
     levels: dict[str, str] = {}
     rest: set[RowExpression] = set()
-    for part in (part for condition in conditions for part in _conjuncts(condition)):
+    for part in (part for condition in conditions for part in conjuncts(condition)):
         if not (pair := _as_level(part, scope)):
             rest.add(part)
         elif levels.setdefault(*pair) != pair[1]:
@@ -190,14 +191,6 @@ def _groups_counted(
             f'"{call.source}" would hide how much "{crossed}" varies; add {crossed} after per'
         )
     return tuple(sorted(groups, key=repr))
-
-
-def _conjuncts(row: RowExpression) -> Iterator[RowExpression]:
-    if isinstance(row, RowOperation) and row.operator == "and":
-        for operand in row.operands:
-            yield from _conjuncts(operand)
-    else:
-        yield row
 
 
 def _as_level(row: RowExpression, scope: RowScope) -> tuple[str, str] | None:
