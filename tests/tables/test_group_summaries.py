@@ -85,7 +85,7 @@ def test_each_summary_is_numpys_on_the_groups_own_values(call):
         ("count(x per id)", [3, 3, 3, 1, 0]),
         ("count(x per x)", [3, 3, 3, 1, None]),
         ("mean(log(x - 1) per id) * 0", [inf, inf, inf, 0, None]),
-        ("max(x per all)", [5] * 5),
+        ("max(x per all) + 0 * empty(x)", [5] * 5),
     ],
 )
 def test_a_group_with_too_few_values_has_no_summary(summary, expected):
