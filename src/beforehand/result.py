@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, Literal, Self
+from itertools import zip_longest
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeAlias
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, Field, model_validator
 
-from beforehand.analysis.results import Analysis, Status
+from beforehand.analysis.results import Analysis, Robustness, Status
 from beforehand.audit.results import (
     AttemptSummary,
     Deviation,
@@ -20,12 +21,16 @@ from beforehand.audit.results import (
     Withdrawal,
 )
 from beforehand.contract import Contract
+from beforehand.contract.sections import is_empty
 from beforehand.errors import Refusal, suggest
 from beforehand.tables.table import Flow
 from beforehand.values import Value
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+
+Part: TypeAlias = Literal["estimands", "verdicts", "gates", "deviations", "robustness", "fragility"]
 
 
 class StageResult(Value):
@@ -58,6 +63,10 @@ class Result(Analysis):
     """How the result differs from those that other releases recorded for the same data."""
     exploratory: Analysis | None = None
     """Estimands, gates and verdicts that were added after data."""
+    robustness: Robustness | None = Field(default=None, exclude_if=is_empty)
+    """The registered alternatives to the headline's analysis. They change no verdict."""
+    later_robustness: Robustness | None = Field(default=None, exclude_if=is_empty)
+    """Those of the latest version, if it changed them after data."""
     flows: dict[str, Flow] = {}
     stages: dict[str, StageResult] = {}
     version: int
@@ -93,11 +102,13 @@ class Result(Analysis):
         """The verdicts that had been shown before the data were first mended after a look."""
         return next((mend.verdicts_before for mend in self.mends if mend.verdicts_before), {})
 
-    def frame(self, part: Literal["estimands", "verdicts", "gates", "deviations"]) -> DataFrame:
+    def frame(self, part: Part) -> DataFrame:
         """Return one part of the result as a DataFrame.
 
         `part` is "estimands", "verdicts" or "gates", which are indexed by name, or "deviations",
-        which are indexed by id. Estimands have a further column for each `by` column.
+        which are indexed by id. Estimands have a further column for each `by` column. "fragility"
+        has a row for each verdict that was searched. "robustness" has one for each analysis and
+        clause, with a further column for each choice.
 
         >>> study.report().frame("estimands")[["estimate", "low", "high"]]
         """
@@ -122,6 +133,9 @@ _COLUMNS = {
     "primary caveats bayes_factor",
     "gates": "passed family require reason control",
     "deviations": "kind summary registered actual time results_seen explained reasons reading",
+    "robustness": "analysis registered verdict status reason repeats subject estimate low high "
+    "level method scale units",
+    "fragility": "status searched becomes left_out units table names blocked_by",
 }
 
 
@@ -131,9 +145,13 @@ def _frame(result: Result, part: str) -> DataFrame:
     if part not in _COLUMNS:
         raise Refusal(f'a result has no table "{part}"; {suggest(part, _COLUMNS)}')
     columns = _COLUMNS[part].split()
+    if part == "robustness":
+        return _specifications(result.robustness, columns)
     found: Mapping[str, BaseModel]
     if part == "deviations":
         found = {deviation.id: deviation for deviation in result.deviations}
+    elif part == "fragility":
+        found, part = result.fragility, "verdicts"
     else:
         found, columns = getattr(result, part), [*columns, "skipped_stage"]
     table = pd.DataFrame(
@@ -149,3 +167,22 @@ def _frame(result: Result, part: str) -> DataFrame:
         c for c in ("estimate", "low", "high", "probability", "bayes_factor") if c in columns
     ]
     return table.astype(dict.fromkeys(numeric, float))
+
+
+def _specifications(found: Robustness | None, columns: list[str]) -> DataFrame:
+    import pandas as pd
+
+    choices = {c: f"{c}_option" if c in columns else c for c in (found.choices if found else ())}
+    rows = [
+        (dict(estimate) if estimate else {})
+        | {"analysis": place, "registered": not place, "verdict": name, "subject": clause.subject}
+        | {"status": own.status, "reason": own.reason, "repeats": own.repeats}
+        | {"scale": (estimate and estimate.scale) or clause.interval.scale}
+        | {choices[choice]: option for choice, option in analysis.options.items()}
+        for place, analysis in enumerate(found.analyses if found else ())
+        for name, own in analysis.verdicts.items()
+        for clause, estimate in zip_longest(
+            found.verdicts[name].clauses if found else (), own.estimates
+        )
+    ]
+    return pd.DataFrame(rows, columns=[*columns[:2], *choices.values(), *columns[2:]])

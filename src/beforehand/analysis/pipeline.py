@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from beforehand.analysis.bayes.storage import PosteriorStore
 from beforehand.analysis.descriptives import descriptives
 from beforehand.analysis.estimands import detail_of, estimand_result
 from beforehand.analysis.estimation import Estimation
+from beforehand.analysis.fragility.search import fragility_of
 from beforehand.analysis.gates import Gates
 from beforehand.analysis.model_results import model_result
 from beforehand.analysis.results import Analysis
@@ -28,12 +30,14 @@ def analyse(
     sample: bool = True,
     details: bool = True,
     look: int | None = None,
+    fragility: bool = False,
 ) -> Analysis:
     """Execute a plan. A table absent from the mapping has no data.
 
     Without `sample`, only a stored posterior is used. Without `details`, whatever cannot change a
     status is left out: an estimand has an interval only if a clause needs it. `look` is the
-    number of units at a planned look, whose nominal level every interval then has.
+    number of units at a planned look, whose nominal level every interval then has. With
+    `fragility`, it also seeks how few units would have to go to change each verdict.
     """
     estimation = Estimation(plan, tables, look)
     gates = Gates(estimation)
@@ -43,7 +47,7 @@ def analyse(
     diagnostics, posterior = None, None
     if details or plan.contract.posterior_decides:
         diagnostics, posterior = posterior_of(estimation, store, sample=sample)
-    return Analysis(
+    found = Analysis(
         estimands={
             name: estimand_result(estimand, extras.get(name), estimation, gates, posterior)
             for name, estimand in plan.estimands.items()
@@ -57,3 +61,7 @@ def analyse(
         },
         descriptives=descriptives(estimation) if details else (),
     )
+    if not fragility:
+        return found
+    again = partial(analyse, sample=False, details=False, look=look)
+    return found.model_copy(update={"fragility": fragility_of(found, estimation, tables, again)})

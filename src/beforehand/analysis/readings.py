@@ -47,7 +47,7 @@ class Reader:
     def __init__(self, record: Record, posteriors: Callable[[str], PosteriorStore]) -> None:
         self._record, self._posteriors = record, posteriors
         self._tables: dict[tuple[str, str, int | None, str | None], RecordedTable] = {}
-        self._analyses: dict[tuple[str, int | None, bool, bool], Analysis] = {}
+        self._analyses: dict[tuple[str, int | None, bool, bool, bool], Analysis] = {}
         self._looks: dict[tuple[str, str, Selection], Looks] = {}
 
     def recorded_tables(self, reading: Reading) -> dict[str, RecordedTable]:
@@ -102,13 +102,27 @@ class Reader:
         admitted.add(reading.selection.stage)
         return counted()
 
-    def analyse(self, reading: Reading, *, details: bool = False, sample: bool = False) -> Analysis:
+    def recount(self, reading: Reading, plan: Plan) -> Mapping[str, Table]:
+        """The reading's own sample, look and stages, under another plan's exclusions."""
+        counted, recorded = self.count(reading), self.recorded_tables(reading)
+        held = {name: recorded[name].under(plan.tables[name]) for name in counted.tables}
+        if counted.looks:
+            return _at_look(reading, held, counted.looks.units).tables
+        return select_rows(held, reading.selection)[1]
+
+    def analyse(
+        self,
+        reading: Reading,
+        *,
+        details: bool = False,
+        sample: bool = False,
+        fragility: bool = False,
+    ) -> Analysis:
         """Analyse a reading. With `sample`, the posterior is drawn even if it decides nothing."""
         counted = self.count(reading)
-        if not (looks := counted.looks):
-            return self._analyse(reading.plan, counted, details, sample)
-        found = self._analyse(reading.plan, counted, details, sample, looks.units or None)
-        return found.model_copy(update={"looks": looks})
+        look = (looks.units or None) if (looks := counted.looks) else None
+        found = self._analyse(reading.plan, counted, details, sample, look, fragility=fragility)
+        return found.model_copy(update={"looks": looks}) if looks else found
 
     def posterior(self, plan: Plan, counted: Counted) -> PosteriorStore:
         return self._posteriors(_key(plan, counted))
@@ -133,9 +147,16 @@ class Reader:
         return self._looks[key]
 
     def _analyse(
-        self, plan: Plan, counted: Counted, details: bool, sample: bool, look: int | None = None
+        self,
+        plan: Plan,
+        counted: Counted,
+        details: bool,
+        sample: bool,
+        look: int | None = None,
+        *,
+        fragility: bool = False,
     ) -> Analysis:
-        key = _key(plan, counted), look, details, sample
+        key = _key(plan, counted), look, details, sample, fragility
         if key not in self._analyses:
             self._analyses[key] = analysis.analyse(
                 plan,
@@ -144,6 +165,7 @@ class Reader:
                 sample=sample or plan.contract.posterior_decides,
                 details=details,
                 look=look,
+                fragility=fragility,
             )
         return self._analyses[key]
 
@@ -187,7 +209,7 @@ def stage_is_due(plan: Plan, stage: StageSpec, earlier: Analysis) -> bool:
 def _key(plan: Plan, counted: Counted) -> str:
     """The name of a stored posterior. Keys that a later release adds must not change it."""
     contract = plan.contract.model_dump(
-        mode="json", exclude={"title", "labels", "run"}, exclude_unset=True
+        mode="json", exclude={"title", "labels", "robustness", "run"}, exclude_unset=True
     )
     rules = [(t.name, name, rule) for t in plan.tables.values() for name, rule in t.exclude.items()]
     if summaries_in(*(rule for _, _, rule in rules)):  # then their order matters

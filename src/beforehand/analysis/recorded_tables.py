@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -73,10 +74,18 @@ class RecordedTable:
     ) -> None:
         self._record, self._attempt, self.plan = record, attempt, plan
         self._before, self._original = before, original
+        self.enrols_by = plan
+        """The plan whose exclusions say which units are `usable`."""
         self.selected: dict[object, tuple[dict[str, str], dict[str, Table]]] = {}
         """What `select_rows` found for this table and the later ones that share its unit."""
         self.prepared: dict[str, dict[str, Table]] = {}
         """Every row of such a group of tables, after the exclusions."""
+
+    def under(self, plan: TablePlan) -> RecordedTable:
+        """The same rows, planned sample and gold subset, under other exclusions."""
+        other = copy(self)
+        other.plan, other.gold, other.selected, other.prepared = plan, self.gold, {}, {}
+        return other
 
     @cached_property
     def _loaded(self) -> HeldRows:
@@ -219,7 +228,8 @@ def _sharing_units(
 def _enrolment(group: Mapping[str, RecordedTable], eligible: Mapping[str, Mask]) -> Enrolment:
     leading = max(group, key=lambda name: group[name].plan.spec.usable is not None)
     frames = {name: each.frame for name, each in group.items()}
-    return Enrolment(frames, {name: each.plan for name, each in group.items()}, eligible, leading)
+    plans = {name: each.enrols_by for name, each in group.items()}
+    return Enrolment(frames, plans, eligible, leading)
 
 
 def _select_together(

@@ -513,6 +513,71 @@ class ModelResult(Value):
     skipped_stage: str | None = None
 
 
+class Fragility(Value):
+    """A set of units without which a verdict has another status, or that none was found."""
+
+    status: Status
+    searched: bool = True
+    """False if the search would have taken too long."""
+    table: str = ""
+    units: int = 0
+    """How many units count in that table, and in those that share them."""
+    left_out: int = 0
+    """The size of the set, which is an upper bound on the fewest that would do. If none was found,
+    the size of the largest set that was tried.
+    """
+    becomes: Status | None = None
+    """The status that an analysis without the set gave, or None if no set was found."""
+    names: tuple[str, ...] = ()
+    """The first fifty of the set, the most influential first."""
+    estimates: tuple[Estimate, ...] = ()
+    """Each clause's, without the set."""
+    blocked_by: tuple[str, ...] = ()
+    """The gates that then fail."""
+    on_intervals: bool = False
+    """Whether both statuses are those of the intervals, where a posterior decides the verdict."""
+
+
+class SpecifiedVerdict(Value):
+    """A verdict under one specification."""
+
+    status: Status | Literal["not_computed", "not_judged"]
+    """It is not judged where its estimate is on another scale than its bound."""
+    reason: str | None = None
+    estimates: tuple[Estimate, ...] = ()
+    """Each clause's. One has a `scale` only if that differs from the registered one."""
+    repeats: bool = False
+    """Whether another specification is the same analysis, as far as this verdict goes."""
+
+
+class Specification(Value):
+    """One analysis: an option from each choice."""
+
+    options: dict[str, str]
+    units: dict[str, int] = {}
+    """How many count in each table."""
+    verdicts: dict[str, SpecifiedVerdict]
+
+
+class Robustness(Value):
+    """Every analysis that the `robustness` section of one version registers."""
+
+    version: int
+    choices: dict[str, tuple[str, ...]]
+    """Each choice's options, the registered one first."""
+    verdicts: dict[str, VerdictResult]
+    """The verdicts that the conclusion follows, in the first analysis."""
+    analyses: tuple[Specification, ...] = Field(min_length=1)
+    """The first has every choice as registered."""
+    on_intervals: bool = False
+    """Whether the statuses are those of the intervals, where a posterior decides the verdicts."""
+
+    def of(self, verdict: str) -> list[tuple[Specification, SpecifiedVerdict]]:
+        """A verdict's distinct analyses."""
+        found = ((each, each.verdicts[verdict]) for each in self.analyses)
+        return [(each, own) for each, own in found if not own.repeats]
+
+
 class Analysis(Value):
     estimands: dict[str, EstimandResult] = {}
     gates: dict[str, GateResult] = {}
@@ -521,3 +586,4 @@ class Analysis(Value):
     looks: Looks | None = None
     models: dict[str, ModelResult] = Field(default={}, exclude_if=is_empty)
     descriptives: tuple[Descriptive, ...] = Field(default=(), exclude_if=is_empty)
+    fragility: dict[str, Fragility] = Field(default={}, exclude_if=is_empty)

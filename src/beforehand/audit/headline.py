@@ -21,8 +21,9 @@ def headline(
         return Analysis(), ()
     if not study.has_results:
         return Analysis(looks=study.looks), ()
+    sound = not study.tampered
     found = study.reader.analyse(
-        study.headline, details=details, sample=sample and not study.tampered
+        study.headline, details=details, sample=sample and sound, fragility=details and sound
     )
     if study.tampered:
         return _uninterpretable(found), ()

@@ -27,7 +27,9 @@ def overruled(analysis: Analysis, status: Status, reasons: Mapping[str, str]) ->
             for step in looks.steps
         )
         looks = looks.model_copy(update={"steps": steps})
-    return analysis.model_copy(update={"verdicts": analysis.verdicts | verdicts, "looks": looks})
+    fragility = {name: each for name, each in analysis.fragility.items() if name not in verdicts}
+    changed = {"verdicts": analysis.verdicts | verdicts, "looks": looks, "fragility": fragility}
+    return analysis.model_copy(update=changed)
 
 
 def words(status: str) -> str:

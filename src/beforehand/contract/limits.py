@@ -18,6 +18,10 @@ EXPRESSION_SIZE = 100_000
 PLAN_SIZE = 5_000_000
 MODELS = 200
 """Those that are registered, and also their fits, once `by` has split them."""
+SPECIFICATIONS = 500
+"""Combinations of the choices under `robustness`."""
+SPECIFIED_MEMBERS = 50_000
+"""Those combinations, times the estimands, gates and verdicts."""
 FALLBACKS = 10
 FORMULA_CHARACTERS = 5000
 FORMULA_TERMS = 200

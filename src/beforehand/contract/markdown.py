@@ -176,7 +176,8 @@ class _Reader:
             items = [self._value(item, (*path, str(i))) for i, item in enumerate(node.value)]
             flat = path == ("exclusive",) and items and not isinstance(items[0], list)
             return [items] if flat else items
-        if path[0] == "models" and not node.style and node.value.count("(") > node.value.count(")"):
+        unclosed = not node.style and node.value.count("(") > node.value.count(")")
+        if unclosed and path[0] in ("models", "robustness"):
             raise self._blocks.at_line(
                 self._first_line + node.start_mark.line,
                 f'a bracket is left open in "{node.value}"; close it or, if a comma cut it short '

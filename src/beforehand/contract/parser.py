@@ -13,6 +13,8 @@ from beforehand.contract.markdown import Blocks, read_blocks
 from beforehand.contract.models.section import expand_model
 from beforehand.contract.plan import Plan
 from beforehand.contract.resolver import resolve
+from beforehand.contract.robustness.section import expand_robustness
+from beforehand.contract.robustness.specifications import check_robustness
 from beforehand.contract.sections import MAIN_TABLE, SECTIONS, Contract, RunSpec, TableSpec
 from beforehand.errors import suggest
 
@@ -34,6 +36,7 @@ def parse(
     try:
         contract = _contract(blocks, supplier)
         plan = resolve(contract)
+        check_robustness(plan)
         for place, message in extra_check(plan) if extra_check else ():
             raise ContractError(message, place)
     except ContractError as fault:
@@ -67,6 +70,9 @@ def _contract(blocks: Blocks, supplier: TableSupplier | None) -> Contract:
                 sections["run"], supplied = supplier(sections["run"])
     sections["tables"] = _tables(sections, supplied)
     sections.pop("data", None)
+    if "robustness" in sections:
+        written = sections["robustness"]
+        sections["robustness"] = expand_robustness(written, sections["tables"], blocks.lines)
     return validated(Contract, {"title": blocks.title or PurePath(blocks.path).stem, **sections})
 
 

@@ -33,17 +33,20 @@ from beforehand.contract.syntax import Node, parse_expression, parse_list
 from beforehand.contract.terms import TermResolver
 
 
-def resolve(contract: Contract) -> Plan:
-    """Look up every name and expand every family, or raise a `ContractError`."""
+def resolve(contract: Contract, gates: Mapping[str, Gate] | None = None) -> Plan:
+    """Look up every name and expand every family, or raise a `ContractError`.
+
+    With the `gates` of another plan, those keep their meaning, and guard this plan's estimands.
+    """
     try:
-        plan = _resolve(contract)
+        plan = _resolve(contract, gates)
     except RecursionError:
         raise ContractError("definitions and brackets nest too deeply; use fewer layers") from None
     check_references(plan)
     return with_gold_rows(plan)
 
 
-def _resolve(contract: Contract) -> Plan:
+def _resolve(contract: Contract, given: Mapping[str, Gate] | None) -> Plan:
     check_shapes(contract)
     guard = SizeGuard()
     terms = _terms(contract, guard)
@@ -75,6 +78,10 @@ def _resolve(contract: Contract) -> Plan:
     conditions = {key: gate.require for key, gate in contract.gates.items()}
     specs: dict[str, tuple[str, GateSpec]] = {}
     for place, key, heading, node in _entries("gates", conditions):
+        if given is not None:
+            gates |= (own := {n: gate for n, gate in given.items() if gate.family == heading.name})
+            specs |= dict.fromkeys(own, (place, contract.gates[key]))
+            continue
         for levels in _levels(place, quantities, heading, node, terms=True):
             name, bound = member_name(heading.name, levels), dict(levels)
             with at(f"{place}.require"):

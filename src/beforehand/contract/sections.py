@@ -15,6 +15,7 @@ MAIN_TABLE = "data"
 """The name of the table that a `data` section describes."""
 
 ColumnKind: TypeAlias = Literal["number", "integer", "boolean", "text", "levels"]
+Missing: TypeAlias = Literal["by_condition", "drop_unit", "keep"]
 Positive: TypeAlias = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 Seed: TypeAlias = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -85,7 +86,7 @@ class TableSpec(Value):
     n: Annotated[int, Field(gt=0)] | None = None
     rows_per_unit: Annotated[int, Field(gt=0)] | None = None
     exclude: dict[str, str] = {}
-    missing: Literal["by_condition", "drop_unit", "keep"] = "by_condition"
+    missing: Missing = "by_condition"
     optional: tuple[str, ...] = ()
     """Columns whose cells may be empty without being missing."""
     browse: str | None = None
@@ -222,6 +223,44 @@ class LooksSpec(Value):
     """A condition on which verdicts are confirmed. None stops once each is decided."""
 
 
+AS_REGISTERED = "as registered"
+"""What an option that changes nothing is written as, and its name if it is given none."""
+REMOVED = "none"
+"""What an alternative writes for an exclusion, or a key of a model, that it does without."""
+
+
+class TableChange(Value):
+    exclude: dict[str, str] = Field(default={}, exclude_if=is_empty)
+    missing: Missing | None = Field(default=None, exclude_if=is_empty)
+
+
+class Alternative(Value):
+    """What one option of a choice under `robustness` lays over the contract."""
+
+    tables: dict[str, TableChange] = Field(default={}, exclude_if=is_empty)
+    define: dict[str, str] = Field(default={}, exclude_if=is_empty)
+    models: dict[str, dict[str, str | tuple[str, ...] | dict[str, str]]] = Field(
+        default={}, exclude_if=is_empty
+    )
+    estimands: dict[str, str] = Field(default={}, exclude_if=is_empty)
+    interval: dict[str, str] = Field(default={}, exclude_if=is_empty)
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """Each value that it sets, by places such as `models.fit.formula`."""
+        found = {f"interval.{key}": value for key, value in self.interval.items()}
+        for name, table in self.tables.items():
+            found |= {f"tables.{name}.exclude.{n}": rule for n, rule in table.exclude.items()}
+            found |= {f"tables.{name}.missing": table.missing} if table.missing else {}
+        found |= {f"define.{name}": text for name, text in self.define.items()}
+        for name, model in self.models.items():
+            for key, value in model.items():
+                found[f"models.{name}.{key}"] = (
+                    value if isinstance(value, str) else "; ".join(value)
+                )
+        return found | {f"estimands.{name}": text for name, text in self.estimands.items()}
+
+
 class RunSpec(Value):
     experiment: str
     settings: dict[str, JsonValue]
@@ -251,6 +290,8 @@ class Contract(Value):
     bayes: BayesSpec | None = Field(default_factory=BayesSpec)
     decide: Literal["interval", "posterior", "both", "factor"] = "interval"
     looks: LooksSpec | None = Field(default=None, exclude_if=lambda looks: looks is None)
+    robustness: dict[str, dict[str, Alternative]] = Field(default={}, exclude_if=is_empty)
+    """Choices, each with its options. Every combination is analysed, and decides nothing."""
     run: RunSpec | None = None
 
     @property

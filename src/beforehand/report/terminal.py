@@ -21,6 +21,7 @@ from beforehand.report.numbers import exact, level
 from beforehand.report.overview import Prediction, predictions
 from beforehand.report.sections import models
 from beforehand.report.studied import studied
+from beforehand.report.wording.robustness import robustness_summary, robustness_warning
 from beforehand.result import Result
 from beforehand.text import plural, printable
 
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 _WIDTH = 100
 _MOST_LISTED = 12
-_GIVEN_IN_FULL = ("deviations", "corrections", "looks")
+_GIVEN_IN_FULL = ("deviations", "corrections", "looks", "robustness")
 _MOST_MODELS = 3
 
 
@@ -47,6 +48,8 @@ def summary(result: Result) -> str:
     else:
         parts.append(list(_estimates(result)))
     parts.append(_wrapped(f"Studied: {studied(result)}.") if result.flows else [])
+    if fragile := robustness_summary(result):
+        parts.append(_wrapped(f"Robustness: {fragile}", "! " * bool(robustness_warning(result))))
     if (looks := result.looks) and looks.level:
         nominal = f"This is {wording.current_look(looks)}, with intervals at {level(looks.level)}."
         parts.append(_wrapped(f"{nominal} {looks.advice}"))

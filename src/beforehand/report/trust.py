@@ -11,6 +11,7 @@ from beforehand.report import controls, model_wording, wording
 from beforehand.report.conclusion import leading_verdicts
 from beforehand.report.inline import Tone, join, plain
 from beforehand.report.numbers import level, utc_time
+from beforehand.report.wording.robustness import robustness_summary, robustness_warning
 from beforehand.result import Result
 from beforehand.text import plural
 
@@ -54,6 +55,8 @@ def alerts(result: Result) -> Iterator[TrustNote]:
     if warnings := dict.fromkeys(flow.warning for flow in result.flows.values() if flow.warning):
         yield TrustNote("caution", "Much was left out.", " ".join(warnings), "data")
     yield from (note for note in _software_corrections(result) if note.tone == "caution")
+    if fragile := robustness_warning(result):
+        yield TrustNote("caution", "A fragile verdict.", fragile, "robustness")
     yield from _other_analyses(result)
     yield from _interval_cautions(result)
 
@@ -67,6 +70,8 @@ def assurances(result: Result) -> Iterator[TrustNote]:
         yield TrustNote("yes", "No deviations", text, "deviations")
     yield from passed_gates(result)
     yield from _rows(result)
+    if not robustness_warning(result) and (found := robustness_summary(result)):
+        yield TrustNote("plain", "Robustness", found, "robustness")
     if looks := result.looks:
         title = plain(wording.capitalised(wording.current_look(looks)))
         nominal = f" Its intervals are at {level(looks.level)}." if looks.level else ""

@@ -236,6 +236,10 @@ class Statistic:
         """In a sum, the statistics of one piece get an interval together."""
         return None
 
+    def with_influence(self) -> Statistic:
+        """Itself or, if its sums do not hold its units' influence, a statistic whose sums do."""
+        return self
+
     def within(self, units: Codes) -> Floats:
         """The statistic of each of these units' own rows."""
         if self.refit is None:

@@ -33,6 +33,7 @@ FindingKind: TypeAlias = Literal[
     "unregistered_exclusion",
     "unequal_units",
     "pooled_summary",
+    "robustness",
     "sample",
     "cannot_run",
     "run",

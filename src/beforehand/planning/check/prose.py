@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import pairwise
 from math import isclose, isfinite
 from typing import NamedTuple
@@ -35,6 +35,7 @@ _COMPARISON = re.compile(
 )
 _LEVEL = re.compile(r"(\d\d(?:\.\d+)?) ?% (?:(?:confidence|bootstrap|t) )?(?:intervals?|CIs?)\b")
 _SIZE = re.compile(r"\b[nN] ?= ?(\d+(?:,\d{3})*)\b(?! (?:per|in each|each))")
+_ROBUSTNESS = re.compile(r"robust|alternativ|sensitivity|multiverse|\b(?:also|again|repeat)", re.I)
 _ELSEWHERE = re.compile(r"\b(?:pilots?|previous|earlier|published|found|reported|was|were)\b", re.I)
 _OBSERVATIONS = re.compile(
     r"\b(?:participants?|subjects?|respondents?|people|persons?|patients?|anyone|those|workers?|"
@@ -88,7 +89,10 @@ class _Sentence(NamedTuple):
         return self.text.replace("\n", " ")
 
 
-def findings_in_prose(plan: Plan, markdown: str) -> Iterator[Finding]:
+def findings_in_prose(
+    plan: Plan, markdown: str, alternatives: Collection[Plan] = ()
+) -> Iterator[Finding]:
+    """A sentence about robustness may describe any of the `alternatives`."""
     clauses = plan.verdict_clauses + plan.gate_clauses
     about = defaultdict(list)
     for clause in clauses:
@@ -97,8 +101,11 @@ def findings_in_prose(plan: Plan, markdown: str) -> Iterator[Finding]:
                 about[name].append(clause)
     known = {name for e in plan.estimands.values() for name in (e.name, e.family)}
     sentences = list(_sentences(markdown))
-    yield from _unregistered_exclusions(sentences, plan)
-    yield from _other_formulas(sentences, plan)
+    varied = [s for s in sentences if _ROBUSTNESS.search(f"{s.heading} {s.words}")]
+    for check in _unregistered_exclusions, _other_formulas:
+        unmet = set(check(varied, plan))
+        met = set().union(*(unmet.difference(check(varied, other)) for other in alternatives))
+        yield from (finding for finding in check(sentences, plan) if finding not in met)
     sentences = [sentence for sentence in sentences if not _ELSEWHERE.search(sentence.words)]
     explained = any(_VAGUE.search(s.words) and _BOUNDED.search(s.words) for s in sentences)
     for sentence in sentences:

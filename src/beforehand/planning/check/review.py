@@ -17,6 +17,7 @@ from beforehand.planning.check.looks import remarks_on_looks
 from beforehand.planning.check.model_size import remarks_on_model_size
 from beforehand.planning.check.multiplicity import remarks_on_multiplicity
 from beforehand.planning.check.prose import findings_in_prose
+from beforehand.planning.check.robustness import alternative_plans, remarks_on_robustness
 from beforehand.planning.check.row_rules import remarks_on_row_rules
 from beforehand.planning.check.weighting import remarks_on_weighting
 
@@ -34,11 +35,19 @@ def review(
     remarks += [*remarks_on_looks(plan), *remarks_on_row_rules(plan), *remarks_on_weighting(plan)]
     remarks += [*remarks_on_gold(plan), *remarks_on_controls(plan), *remarks_on_model_size(plan)]
     remarks += [*remarks_on_dependence(plan, samples or {}), *remarks_on_coefficients(plan)]
+    others = alternative_plans(plan)
+    remarks += remarks_on_robustness(plan, others, _remarks_on_analysis)
     # The members of a family share a line and its faults, so only the first is reported.
     distinct: dict[object, Remark] = {}
     for remark in remarks:
         each = remark.kind in _EACH_REPORTED
         distinct.setdefault(remark if each else (remark.kind, remark.place), remark)
     findings = [remark.located(lines) for remark in distinct.values()]
-    findings += findings_in_prose(plan, prose)
+    findings += findings_in_prose(plan, prose, others.values())
     return tuple(sorted(dict.fromkeys(findings), key=lambda finding: finding.line))
+
+
+def _remarks_on_analysis(plan: Plan) -> list[Remark]:
+    """The checks whose outcome an alternative under `robustness` can change."""
+    remarks = [*remarks_on_row_rules(plan), *remarks_on_model_size(plan)]
+    return [*remarks, *remarks_on_coefficients(plan)]

@@ -15,6 +15,7 @@ from beforehand.report.sections import (
     posterior,
     power,
     record,
+    robustness,
     verdicts,
 )
 from beforehand.result import Result
@@ -32,6 +33,7 @@ def sections(result: Result) -> list[Section]:
         "models": models.models_section,
         "gates": gates.gates_section,
         "bounds": verdicts.bounds_section,
+        "robustness": robustness.robustness_section,
         "posterior": posterior.posterior_section,
         "exploratory": _exploratory_section,
         "power": power.power_section,

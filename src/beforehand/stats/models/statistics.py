@@ -155,9 +155,20 @@ class _Alone(Fitted):
 
     resampled = smooth = units_independent = False
 
-    def __init__(self, rows: Rows, fit: Fit, found: Interval) -> None:
+    def __init__(
+        self, rows: Rows, fit: Fit, found: Interval, direction: Callable[[], Floats] | None = None
+    ) -> None:
         super().__init__(rows, found.estimate, np.zeros(len(fit.data)))
         self._found = replace(found, cautions=fit.cautions)
+        self._fit, self._direction = fit, direction
+
+    def with_influence(self) -> Statistic:
+        """The contrast of the parameters that it grows with, scaled to have its estimate."""
+        if not self._direction:
+            raise NoInterval(f"no unit's influence on {self.name} is known")
+        fit, gradient = self._fit, self._direction()
+        gradient *= self.estimate / (gradient @ fit.parameters)
+        return Smooth(self.rows, fit, self.estimate, gradient, lambda w: fit.refitted(w) @ gradient)
 
     @property
     def piece(self) -> Statistic:
@@ -197,15 +208,24 @@ class TypeThree:
         q, r = np.linalg.qr(other)
         return np.asarray(np.linalg.solve(r, q.T @ x))
 
-    def test(self, names: set[str]) -> tuple[FTest, str, tuple[str, ...]]:
-        """The test of the term with these variables, and its method's name and references."""
+    def _contrasts(self, names: set[str]) -> Floats:
         fit = self._fit
         own = [i for i, key in enumerate(fit.data.x.keys) if {name for name, _ in key} == names]
         if not own:
             raise NoInterval("its rows have only one level of a factor in it")
         contrasts = np.zeros((len(own), len(fit.parameters)))
         contrasts[:, : len(self._recoded)] = self._recoded[own]
-        contrasts[:] = np.linalg.solve(contrasts[:, own], contrasts)
+        return np.asarray(np.linalg.solve(contrasts[:, own], contrasts))
+
+    def largest_contrast(self, names: set[str]) -> Floats:
+        """The one contrast of a term whose squared t is the whole of Wald's statistic (Scheffé)."""
+        fit, contrasts = self._fit, self._contrasts(names)
+        covariance = contrasts @ fit.basis @ fit.errors.covariance @ (contrasts @ fit.basis).T
+        return np.asarray(np.linalg.pinv(covariance) @ contrasts @ fit.parameters @ contrasts)
+
+    def test(self, names: set[str]) -> tuple[FTest, str, tuple[str, ...]]:
+        """The test of the term with these variables, and its method's name and references."""
+        fit, contrasts = self._fit, self._contrasts(names)
         errors = _with_guard(fit.errors)
         tests = [each.test(contrasts @ fit.basis, contrasts @ fit.parameters) for each in errors]
         test, used = max(zip(tests, errors, strict=True), key=lambda pair: pair[0].p_value)
@@ -239,4 +259,5 @@ def joint_test(rows: Rows, fit: Fit, tests: TypeThree, names: set[str]) -> Stati
 
     estimate = sqrt(df * statistic / units)
     method, references = f"{title}, as a bound on Cohen's f", (*references, "Steiger (2004)")
-    return _Alone(rows, fit, Interval(estimate, limits, method, references, test=test))
+    found = Interval(estimate, limits, method, references, test=test)
+    return _Alone(rows, fit, found, partial(tests.largest_contrast, names))

@@ -66,9 +66,8 @@ def amend(writer: Writer, reason: str) -> Freezing:
 
 def power_key(contract: Contract) -> str:
     """A contract's digest. A power simulation is frozen only with the contract it simulated."""
-    return digest_json(
-        contract.model_dump(mode="json", exclude={"title", "labels", "primary", "caveats"})
-    )
+    unused = {"title", "labels", "primary", "caveats", "robustness"}
+    return digest_json(contract.model_dump(mode="json", exclude=unused))
 
 
 def _draft(paths: StudyPaths, frozen: RunSpec | None) -> tuple[bytes, Contract]:

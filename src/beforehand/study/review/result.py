@@ -15,6 +15,7 @@ from beforehand.audit.deviations import find_deviations
 from beforehand.audit.evidence import find_evidence
 from beforehand.audit.headline import headline, withheld
 from beforehand.audit.mends import mends
+from beforehand.audit.robustness import later_robustness, robustness
 from beforehand.audit.software_corrections import SOFTWARE, keep_earlier_result
 from beforehand.audit.withdrawals import after_withdrawals, withdrawals
 from beforehand.errors import Refusal
@@ -79,6 +80,8 @@ def result(study: AuditedStudy, *, sample: bool = True) -> Result:
         overrun=_overrun(study),
         software_corrections=corrections,
         exploratory=exploratory,
+        robustness=robustness(study, analysis),
+        later_robustness=later_robustness(study, analysis),
         flows={name: table.flow for name, table in tables.items()},
         stages={
             name: StageResult(when=stage.when, outcome=outcomes.get(name, "undecided"))

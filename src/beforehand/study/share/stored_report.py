@@ -119,8 +119,19 @@ def _differences(stored: Result, found: Result, *, numbers: bool) -> Iterator[st
             yield f"its {field.replace('_', ' ')}"
     if numbers and stored.descriptives and not agree(stored.descriptives, found.descriptives):
         yield "its descriptives"
+    if numbers:
+        yield from _fragility_differences(stored, found)
     if stored.evidence.strongest == "third party" != found.evidence.strongest:
         yield "its evidence of time"
+
+
+def _fragility_differences(stored: Result, found: Result) -> Iterator[str]:
+    """A report that was made before units were searched says nothing of them, and is not wrong."""
+    if stored.fragility and not agree(stored.fragility, found.fragility):
+        yield "the units that would change a verdict"
+    for field in ("robustness", "later_robustness"):
+        if not agree(getattr(stored, field), getattr(found, field)):
+            yield f"its {field.replace('_', ' ')} analyses"
 
 
 def _hidden(stored: Result, found: Result, every_kind: bool) -> Iterator[str]:

@@ -1,0 +1,1 @@
+"""How few units would have to go to change a verdict."""

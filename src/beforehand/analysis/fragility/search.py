@@ -1,0 +1,245 @@
+"""Seeks a few units whose absence changes a verdict, and confirms it by analysing again."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from math import inf, sqrt
+from typing import TypeAlias
+
+import numpy as np
+from scipy.special import chdtri, fdtri
+
+from beforehand.analysis.estimation import Estimation
+from beforehand.analysis.fragility import work
+from beforehand.analysis.fragility.goals import Limits, Way, ways_to
+from beforehand.analysis.fragility.ranking import Ranking, pools
+from beforehand.analysis.narrowing import followed_verdicts, narrowed, narrowed_status
+from beforehand.analysis.results import Analysis, ClauseResult, Fragility, Status, VerdictResult
+from beforehand.contract.plan import Plan, Quantity, clauses_in, terms_in
+from beforehand.stats.design import Codes
+from beforehand.stats.formula import Formula, statistics_in
+from beforehand.stats.statistic import NoInterval, Statistic
+from beforehand.tables.groups import describe
+from beforehand.tables.table import Table
+
+Reanalysis: TypeAlias = Callable[[Plan, Mapping[str, Table]], Analysis]
+
+_AIMS: dict[Status, list[tuple[bool, bool]]] = {
+    "confirmed": [(True, False)],
+    "refuted": [(False, True)],
+    "inconclusive": [(True, True), (False, False)],
+}
+"""What would change each status, as the `whole` and `hold` of `ways_to`."""
+_EVERY_AIM = [aim for aims in _AIMS.values() for aim in aims]
+_MOST_NAMED = 50
+_ASSURED_VERDICTS, _ASSURED_TRIES = 6, 3
+"""So many primary verdicts get up to so many analyses to find a set, whatever those cost."""
+
+
+@dataclass(frozen=True)
+class _Change:
+    units: Codes
+    verdict: VerdictResult
+
+
+def fragility_of(
+    analysis: Analysis, estimation: Estimation, tables: Mapping[str, Table], again: Reanalysis
+) -> dict[str, Fragility]:
+    """Search each verdict that the conclusion follows, the confirmed first, while work is left."""
+    plan = estimation.plan
+    statuses = {
+        name: narrowed_status(verdict, plan)
+        for name in followed_verdicts(plan)
+        if not (verdict := analysis.verdicts[name]).skipped_stage
+    }
+    names = [name for status in _AIMS for name in statuses if statuses[name] == status]
+    search, found = _Search(analysis, estimation, tables, again), {}
+    for place, name in enumerate(names):
+        assured = plan.verdicts[name].primary and place < _ASSURED_VERDICTS
+        if own := search.of(name, statuses[name], assured=assured):
+            found[name] = own
+    return {name: found[name] for name in statuses if name in found}
+
+
+class _Search:
+    def __init__(
+        self,
+        analysis: Analysis,
+        estimation: Estimation,
+        tables: Mapping[str, Table],
+        again: Reanalysis,
+    ) -> None:
+        self._analysis, self._estimation, self._again = analysis, estimation, again
+        self._plan, self._tables, self._index = estimation.plan, tables, estimation.terms.index
+        self._work_left = work.BUDGET
+        self._tried: list[tuple[Codes, Mapping[str, VerdictResult]]] = []
+        ends = accumulate(map(len, self._index.labels), initial=0)
+        self._populations = [range(*pair) for pair in pairwise(ends)]
+        self._alike: dict[frozenset[Quantity], list[str]] = {}
+        for name in followed_verdicts(self._plan):
+            self._alike.setdefault(self._quantities(name), []).append(name)
+
+    def of(self, name: str, status: Status, *, assured: bool) -> Fragility | None:
+        """None if no unit's influence on the verdict is known."""
+        best, searched, tries = self._known_change(name, status), None, 0
+        if self._work_left <= 0 and not (assured or best):
+            return Fragility(status=status, searched=False)
+        # Verdicts on the same quantities are judged together, since that costs nothing more.
+        plan = narrowed(self._plan, self._alike[self._quantities(name)])
+        cost = work.of_analysis(plan, self._tables)
+        self._work_left -= work.of_narrowing(plan)
+
+        def affordable() -> bool:
+            return self._work_left >= cost or (assured and not best and tries < _ASSURED_TRIES)
+
+        if not (affordable() or best):
+            return Fragility(status=status, searched=False)
+        for ranking, guess in self._rankings(name, status, plan) if affordable() else ():
+            if guess is None and (best or searched is not None):
+                break
+            # The first `failed` units leave the status as it is. More than `most` are no gain.
+            failed, most = 0, min(ranking.most, len(best.units) - 1) if best else ranking.most
+            count, changed = min(guess or most, most), False
+            step = max(count // 16, 1)
+            if cost > work.BUDGET // 2:  # so few can be tried that the first had better succeed
+                count = step = min(count + count // 8 + (count > 1), most)
+            while most - failed > failed // 50:
+                if not (verdict := self._known(name, units := ranking.first(count))):
+                    if not affordable():
+                        break
+                    verdict, tries = self._without(units, plan)[name], tries + 1
+                    self._work_left -= cost
+                if verdict.status == status:
+                    failed = count
+                else:
+                    best, most, changed = _Change(units, verdict), count - 1, True
+                if failed and changed:
+                    count = (failed + most + 1) // 2
+                else:
+                    count = min(failed + step, most) if failed else max(count - step, 1)
+                step *= 2
+            if failed and searched is None:
+                searched = ranking.first(failed)
+        return self._result(status, best, searched)
+
+    def _quantities(self, name: str) -> frozenset[Quantity]:
+        return frozenset(clause.quantity for clause in clauses_in(self._plan.verdicts[name].rule))
+
+    def _known_change(self, name: str, status: Status) -> _Change | None:
+        judged = (_Change(units, found[name]) for units, found in self._tried if name in found)
+        changes = (each for each in judged if each.verdict.status != status)
+        return min(changes, key=lambda each: len(each.units), default=None)
+
+    def _known(self, name: str, units: Codes) -> VerdictResult | None:
+        same = (found for tried, found in self._tried if np.array_equal(tried, units))
+        return next((found[name] for found in same if name in found), None)
+
+    def _without(self, units: Codes, plan: Plan) -> Mapping[str, VerdictResult]:
+        """Analyse again, as if a last exclusion had named these units."""
+        kept = np.ones(self._index.design.units.count, dtype=bool)
+        kept[units] = False
+        tables = dict(self._tables)
+        for name, codes in self._index.units.items():
+            rows = tables[name].rows[kept[codes]].reset_index(drop=True)
+            tables[name] = replace(tables[name], rows=rows)
+        verdicts = self._again(plan, tables).verdicts
+        self._tried.append((units, verdicts))
+        return verdicts
+
+    def _rankings(self, name: str, status: Status, plan: Plan) -> list[tuple[Ranking, int | None]]:
+        """A ranking for each way and pool, and how many units it seems to need, fewest first.
+
+        A way that seems to need far more than another is not followed to its end.
+        """
+        found: list[tuple[Ranking, int | None]] = []
+        bar = self._index.design.units.count
+        for way in self._ways(name, status, plan):
+            if found and self._work_left <= 0:
+                break
+            with suppress(NoInterval):
+                formulas = {goal.quantity: self._formula(goal.quantity) for goal in way}
+                statistics = [s for f in formulas.values() for s in statistics_in(f)]
+                if not all(map(statistics_in, formulas.values())):
+                    continue
+                for pool in pools(statistics, self._populations):
+                    ranking = Ranking(way, formulas, pool)
+                    guess = ranking.needed(bar)
+                    bar = min(bar, guess + guess // 2 + 2) if guess else bar
+                    found.append((ranking, guess))
+                    self._work_left -= work.of_ranking(ranking.steps, statistics)
+        return sorted(found, key=lambda pair: pair[1] or inf)
+
+    def _formula(self, quantity: Quantity) -> Formula:
+        (formula,) = self._estimation.terms.formulas(quantity)
+        return formula.with_influence() if isinstance(formula, Statistic) else formula
+
+    def _ways(self, name: str, status: Status, plan: Plan) -> Iterator[Way]:
+        rule, verdict = self._plan.verdicts[name].rule, self._analysis.verdicts[name]
+        limits = [*map(_limits, verdict.clauses)]
+        ways = [way for aim in _AIMS[status] for way in ways_to(rule, limits, *aim)]
+        if plan.contract.decide == "factor" and not (ways and status != "inconclusive"):
+            # A factor can speak for one value, which no interval does.
+            ways = [way for aim in _EVERY_AIM for way in ways_to(rule, limits, *aim)]
+        yield from ways
+        if status == "inconclusive":
+            return
+        terms = {term for quantity in self._quantities(name) for term in terms_in(quantity)}
+        needs_control = status == "refuted" or any(c.rests_on_absence for c in verdict.clauses)
+        for gate in plan.gates.values():
+            result = self._analysis.gates[gate.name]
+            if result.passed and terms & gate.guards and (needs_control or not gate.control):
+                values = (check.value for check in result.checks)
+                points = [None if v is None else Limits(v, v, v) for v in values]
+                yield from ways_to(gate.require, points, True, False)
+
+    def _result(
+        self, status: Status, best: _Change | None, searched: Codes | None
+    ) -> Fragility | None:
+        if (units := best.units if best else searched) is None:
+            return None
+        population = next(each for each in self._populations if units[0] in each)
+        table = next(name for name, codes in self._index.units.items() if codes[0] in population)
+        found = Fragility(
+            status=status,
+            table=table,
+            units=len(population),
+            left_out=len(units),
+            on_intervals=self._plan.contract.posterior_decides,
+        )
+        if not best:
+            return found
+        changed = {
+            "becomes": best.verdict.status,
+            "names": self._names(units[:_MOST_NAMED], table),
+            "estimates": tuple(clause.interval for clause in best.verdict.clauses),
+            "blocked_by": best.verdict.blocked_by,
+        }
+        return found.model_copy(update=changed)
+
+    def _names(self, units: Codes, table: str) -> tuple[str, ...]:
+        """Without a unit column, a row goes by its key, or by its place among those that count."""
+        spec, rows = self._plan.tables[table].spec, self._tables[table].rows
+        if spec.unit or len(spec.key) == 1:
+            return tuple(self._index.labels_of(units))
+        codes = self._index.units[table]
+        place_of = {codes[row]: int(row) for row in np.flatnonzero(np.isin(codes, units))}
+        places = (place_of[unit] for unit in units)
+        return tuple(describe(rows, row, spec.key) or f"row {row + 1}" for row in places)
+
+
+def _limits(clause: ClauseResult) -> Limits | None:
+    found = clause.interval
+    if found.blocked_by or found.estimate is None or not found.limits:
+        return None
+    low, high = found.limits
+    if test := found.test:  # its own limit stops at 0, so this one goes on as a t interval's would
+        critical = (
+            fdtri(test.df, test.residual_df, found.level)
+            if test.residual_df
+            else chdtri(test.df, 1 - found.level) / test.df
+        )
+        low = found.estimate * (1 - sqrt(critical / (test.statistic or 1)))
+    return Limits(found.estimate, low, high, found.standard_error, found.df, found.level)

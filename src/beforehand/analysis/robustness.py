@@ -1,0 +1,131 @@
+"""Runs every specification that the `robustness` section registers."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from math import inf, nan
+
+from beforehand.analysis.narrowing import narrowed
+from beforehand.analysis.pipeline import analyse
+from beforehand.analysis.readings import Reader, Reading
+from beforehand.analysis.results import (
+    Robustness,
+    Specification,
+    SpecifiedVerdict,
+    VerdictResult,
+)
+from beforehand.contract.errors import ContractError
+from beforehand.contract.plan import Clause, Logic, Plan, Rule, clauses_in
+from beforehand.contract.robustness.measures import bound_carries_over, other_scale
+from beforehand.contract.robustness.specifications import (
+    choices_of,
+    clause_pairs,
+    plan_under,
+    specifications,
+    table_rules,
+)
+from beforehand.contract.scales import scale_of
+
+
+def run_specifications(
+    reader: Reader, reading: Reading, names: Sequence[str], version: int
+) -> Robustness:
+    """Judge some verdicts under every specification, on the reading's own sample and look."""
+    plan, counted = reading.plan, reader.count(reading)
+    look = counted.looks.units if counted.looks else None
+    options = list(specifications(plan))
+    found: dict[int, Specification] = {}
+    plans: dict[int, Plan] = {0: plan}
+    for place, chosen in list(enumerate(options))[1:]:
+        try:
+            plans[place] = plan_under(plan, chosen)
+        except ContractError as fault:
+            lack = SpecifiedVerdict(status="not_computed", reason=str(fault))
+            found[place] = Specification(options=chosen, verdicts=dict.fromkeys(names, lack))
+    by_rows: dict[object, list[int]] = defaultdict(list)
+    for place, other in plans.items():
+        by_rows[table_rules(other)].append(place)
+    registered: dict[str, VerdictResult] = {}
+    seen: dict[object, int] = {}
+    for places in by_rows.values():  # so that only one set of rows is held at a time
+        tables = reader.recount(reading, plans[places[0]]) if places[0] else counted.tables
+        for place in places:
+            other = plans[place]
+            judged = analyse(
+                _comparable(plan, narrowed(other, names)),
+                tables,
+                sample=False,
+                details=False,
+                look=look,
+            ).verdicts
+            registered = registered or {n: _with_scales(judged[n], plan, n) for n in names}
+            verdicts = {}
+            for name in names:
+                own = _specified(judged[name], clause_pairs(plan, other, name), plan, not place)
+                same = name, own.status, _identity(other, name, places[0])
+                verdicts[name] = own.model_copy(
+                    update={"repeats": seen.setdefault(same, place) != place}
+                )
+            units = {name: table.flow.units for name, table in tables.items()}
+            found[place] = Specification(options=options[place], units=units, verdicts=verdicts)
+    return Robustness(
+        version=version,
+        choices=choices_of(plan.contract),
+        verdicts=registered,
+        analyses=tuple(found[place] for place in sorted(found)),
+        on_intervals=plan.contract.posterior_decides,
+    )
+
+
+def _identity(plan: Plan, name: str, rows: int) -> object:
+    """All that a verdict's estimates depend on. A choice about other verdicts leaves it alone."""
+    quantities = (clause.quantity for clause in clauses_in(plan.verdicts[name].rule))
+    return rows, plan.contract.interval, *quantities
+
+
+def _comparable(registered: Plan, plan: Plan) -> Plan:
+    """Make unknown each clause whose bound has lost its meaning, so that it confirms nothing."""
+
+    def rebuilt(rule: Rule, originals: Iterator[Clause]) -> Rule:
+        if isinstance(rule, Logic):
+            return Logic(rule.operator, tuple(rebuilt(each, originals) for each in rule.operands))
+        if bound_carries_over(next(originals), rule, plan):
+            return rule
+        return replace(rule, low=-inf, high=inf, excludes=nan)  # no interval leaves NaN out
+
+    verdicts = {
+        name: replace(each, rule=rebuilt(each.rule, clauses_in(registered.verdicts[name].rule)))
+        for name, each in plan.verdicts.items()
+    }
+    return replace(plan, verdicts=verdicts)
+
+
+def _with_scales(verdict: VerdictResult, plan: Plan, name: str) -> VerdictResult:
+    scales = (scale_of(clause.quantity, plan) for clause in clauses_in(plan.verdicts[name].rule))
+    clauses = tuple(
+        each.model_copy(update={"interval": each.interval.model_copy(update={"scale": scale})})
+        for each, scale in zip(verdict.clauses, scales, strict=True)
+    )
+    return verdict.model_copy(update={"clauses": clauses})
+
+
+def _specified(
+    verdict: VerdictResult, pairs: Sequence[tuple[Clause, Clause]], plan: Plan, registered: bool
+) -> SpecifiedVerdict:
+    estimates = tuple(
+        clause.interval.model_copy(update={"scale": other_scale(*pair, plan)})
+        for clause, pair in zip(verdict.clauses, pairs, strict=True)
+    )
+    found: Mapping[str, object] = {"status": verdict.status}
+    lacking = [each.reason for each in estimates if not each.limits]
+    moved = [own.text for own, other in pairs if not bound_carries_over(own, other, plan)]
+    if verdict.status == "not_interpretable":
+        found = {**found, "reason": f'"{verdict.blocked_by[0]}" fails'}
+    elif verdict.status == "inconclusive" and moved:
+        reason = f'the estimate is on another scale than the bound in "{moved[0]}"'
+        found = {"status": "not_judged", "reason": reason}
+    elif verdict.status == "inconclusive" and lacking and not registered:
+        found = {"status": "not_computed", "reason": lacking[0]}
+    return SpecifiedVerdict.model_validate({**found, "estimates": estimates})

@@ -1,0 +1,1 @@
+"""The `robustness` section: alternatives to the registered analysis."""

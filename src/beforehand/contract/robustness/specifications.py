@@ -1,0 +1,215 @@
+"""A specification is one option from each choice, laid over the contract and resolved like it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from itertools import product
+from math import prod
+from typing import Any
+
+from beforehand.contract import limits
+from beforehand.contract.errors import ContractError, validated
+from beforehand.contract.families import read_family_name
+from beforehand.contract.plan import Clause, Plan, RowOperation, clauses_in
+from beforehand.contract.resolver import resolve
+from beforehand.contract.sections import (
+    AS_REGISTERED,
+    REMOVED,
+    Alternative,
+    Contract,
+    IntervalSpec,
+    ModelSpec,
+    TableChange,
+    TableSpec,
+)
+from beforehand.errors import suggest
+
+
+def choices_of(contract: Contract) -> dict[str, tuple[str, ...]]:
+    """Each choice's options, the registered one first."""
+    found = {}
+    for choice, options in contract.robustness.items():
+        registered = next((name for name, each in options.items() if not each.settings), None)
+        others = (name for name in options if name != registered)
+        found[choice] = (registered or AS_REGISTERED, *others)
+    return found
+
+
+def count_of(contract: Contract) -> int:
+    """How many specifications there are, the registered one included."""
+    return prod(map(len, choices_of(contract).values()))
+
+
+def specifications(plan: Plan) -> Iterator[dict[str, str]]:
+    """Every combination of the choices' options. The first is the registered analysis."""
+    choices, count = choices_of(plan.contract), count_of(plan.contract)
+    members = len(plan.estimands) + len(plan.gates) + len(plan.verdicts)
+    if count > (most := min(limits.SPECIFICATIONS, limits.SPECIFIED_MEMBERS // (members or 1))):
+        why = f" for {members:,} estimands, gates and verdicts" * (most < limits.SPECIFICATIONS)
+        amount = f"{count:,}" if count < 10**12 else "over a trillion"
+        raise ContractError(
+            f"these choices make {amount} analyses, and the limit{why} is {most:,}; register "
+            "fewer, or join two choices into one",
+            "robustness",
+        )
+    return (dict(zip(choices, each, strict=True)) for each in product(*choices.values()))
+
+
+def plan_under(plan: Plan, options: Mapping[str, str]) -> Plan:
+    """The plan with an option of some choices in force. Raises ContractError if it has none."""
+    contract = registered = plan.contract
+    # No specification is sampled, and a prior may name a coefficient that it drops.
+    models = {n: model.model_copy(update={"priors": {}}) for n, model in contract.models.items()}
+    contract = contract.model_copy(update={"robustness": {}, "models": models})
+    for choice, option in options.items():
+        if alternative := registered.robustness[choice].get(option):
+            contract = _overlaid(contract, alternative)
+    other = resolve(contract, gates=plan.gates)
+    if other.verdicts.keys() != plan.verdicts.keys() or _bounds(other) != _bounds(plan):
+        raise ContractError("it changes the verdicts or their bounds, which must stay as they are")
+    for name, table in plan.tables.items():
+        drawn, read = table.gold_rows, other.tables[name].gold_rows
+        if isinstance(drawn, RowOperation) and isinstance(read, RowOperation):
+            everywhere, *scopes = drawn.operands
+            if not (everywhere or set(read.operands[1:]) <= set(scopes)):
+                raise ContractError("its ppi reads rows that the gold subset is not drawn from")
+    return other
+
+
+def clause_pairs(plan: Plan, other: Plan, verdict: str) -> list[tuple[Clause, Clause]]:
+    """A verdict's clauses, as registered and under a specification."""
+    rules = (clauses_in(each.verdicts[verdict].rule) for each in (plan, other))
+    return list(zip(*rules, strict=True))
+
+
+def table_rules(plan: Plan) -> tuple[object, ...]:
+    """What decides which rows count. Plans that agree in it count the same rows."""
+    return tuple((t.spec.missing, *t.exclude.values()) for t in plan.tables.values())
+
+
+def check_robustness(plan: Plan) -> None:
+    """Raise ContractError for a mistake in the section, or in any alternative by itself."""
+    if not (robustness := plan.contract.robustness):
+        return
+    if not plan.verdicts:
+        raise ContractError("robustness needs a verdict to judge; register one", "robustness")
+    specifications(plan)
+    owners: dict[str, str] = {}
+    for choice, options in choices_of(plan.contract).items():
+        if len(options) < 2:
+            raise ContractError(
+                f'the choice "{choice}" has no alternative; add one', f"robustness.{choice}"
+            )
+        seen = {(*_analysed(plan), frozenset[str]()): options[0]}
+        for option in options[1:]:
+            alternative, place = robustness[choice][option], f"robustness.{choice}.{option}"
+            if option == options[0]:
+                raise ContractError(f'"{option}" changes something; give it another name', place)
+            with _within(alternative, place, f'the alternative "{option}"'):
+                for own in alternative.settings:
+                    if (owner := owners.setdefault(read_family_name(own).name, choice)) != choice:
+                        raise ContractError(
+                            f'the choice "{owner}" changes this too, so one would undo the '
+                            "other; list their combinations under one choice",
+                            own,
+                        )
+                other = plan_under(plan, {choice: option})
+                read_later = _read_by_other_choices(alternative, choice, plan.contract)
+                if (twin := seen.setdefault((*_analysed(other), read_later), option)) != option:
+                    raise ContractError(_repeats(alternative, twin, options[0], plan.contract))
+
+
+def _analysed(plan: Plan) -> tuple[object, ...]:
+    quantities = tuple(clause.quantity for clause in plan.verdict_clauses)
+    return table_rules(plan), plan.contract.interval, quantities
+
+
+def _read_by_other_choices(
+    alternative: Alternative, own: str, contract: Contract
+) -> frozenset[str]:
+    """Its definitions that may matter only in combination, since another choice names them."""
+    others = repr([options for choice, options in contract.robustness.items() if choice != own])
+    return frozenset(f"{n}: {text}" for n, text in alternative.define.items() if n in others)
+
+
+def _repeats(alternative: Alternative, twin: str, registered: str, contract: Contract) -> str:
+    if twin != registered:
+        return f'it is the same analysis as "{twin}"; remove one'
+    for section in ("estimands", "models", "define"):
+        known = [read_family_name(key).name for key in getattr(contract, section)]
+        for name in (read_family_name(key).name for key in getattr(alternative, section)):
+            if name not in known:
+                return f'no verdict reads "{name}", which is new; {suggest(name, known)}'
+    return f'it changes nothing that a verdict reads; remove it, or write "{AS_REGISTERED}"'
+
+
+@contextmanager
+def _within(alternative: Alternative, place: str, subject: str) -> Iterator[None]:
+    """Move an error to the alternative's own line for the same key, or else to its first."""
+    try:
+        yield
+    except ContractError as fault:
+        message, keys = str(fault), [each.split(".")[:2] for each in alternative.settings]
+        if message.startswith('no column "'):
+            message += " (a column that only an alternative reads goes under columns too)"
+        inner = f".{fault.place}" if fault.place.split(".")[:2] in keys else ""
+        raise ContractError(f"in {subject}, {message}", place + inner) from None
+
+
+def _bounds(plan: Plan) -> list[object]:
+    return [(clause.low, clause.high, clause.excludes) for clause in plan.verdict_clauses]
+
+
+def _overlaid(contract: Contract, alternative: Alternative) -> Contract:
+    tables = {
+        name: _table(contract.tables[name], change, f"tables.{name}")
+        for name, change in alternative.tables.items()
+    }
+    models = {
+        name: _model(contract.models.get(name), change, f"models.{name}")
+        for name, change in alternative.models.items()
+    }
+    interval = contract.interval.model_dump() | alternative.interval
+    return contract.model_copy(
+        update={
+            "tables": contract.tables | tables,
+            "define": _redefined(contract.define, alternative.define),
+            "models": contract.models | models,
+            "estimands": _redefined(contract.estimands, alternative.estimands),
+            "interval": validated(IntervalSpec, interval, "interval"),
+        }
+    )
+
+
+def _table(spec: TableSpec, change: TableChange, place: str) -> TableSpec:
+    """A rule that is replaced keeps its place in the order, and a new one comes last."""
+    for name, rule in change.exclude.items():
+        if rule == REMOVED and name not in spec.exclude:
+            message = f'there is no exclusion "{name}" to remove; {suggest(name, spec.exclude)}'
+            raise ContractError(message, f"{place}.exclude.{name}")
+    rules = {n: rule for n, rule in (spec.exclude | change.exclude).items() if rule != REMOVED}
+    return spec.model_copy(update={"exclude": rules, "missing": change.missing or spec.missing})
+
+
+def _model(spec: ModelSpec | None, change: Mapping[str, object], place: str) -> ModelSpec:
+    """Another formula keeps the model's other keys, but for the formulas to fall back on."""
+    if "priors" in change:
+        raise ContractError("no alternative is sampled; remove its priors", f"{place}.priors")
+    kept: dict[str, Any] = spec.model_dump() if spec else {}
+    if "formula" in change:
+        kept.pop("fallback", None)
+    settings = {k: v for k, v in (kept | dict(change)).items() if v not in (REMOVED, (REMOVED,))}
+    return validated(ModelSpec, settings, place)
+
+
+def _redefined(registered: Mapping[str, str], changes: Mapping[str, str]) -> dict[str, str]:
+    """A family may be named without its `by`."""
+    keys = {read_family_name(key).name: key for key in registered}
+    found = dict(registered)
+    for key, text in changes.items():
+        name, by = read_family_name(key)
+        if (own := keys.get(name, key)) != key and by:
+            del found[own]
+        found[key if by else own] = text
+    return found
