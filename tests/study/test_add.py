@@ -353,3 +353,19 @@ def test_a_fault_in_a_later_stored_file_names_that_file(registered):
     study.registration.write_text(text.replace("score: number", "score: number, dose: number"))
     with pytest.raises(Refusal, match=r'table-3\.csv, row 2, column "dose"'):
         study.amend("The dose is needed.")
+
+
+def test_a_fault_among_many_files_is_placed_in_its_own_file(registered, person, tmp_path):
+    files = [person(number) for number in range(1, 5)]
+    files[2].write_text("id,part,score\n,welcome,\ns3,test,1\ns3,test,quick\n")
+    with pytest.raises(Refusal, match=r's3\.csv, row 4, column "score"'):
+        registered(TRIALS).add(tmp_path / "raw")
+
+
+def test_each_file_of_a_folder_shows_its_own_decimal_mark(registered, tmp_path):
+    cells = ["1.250", "2.5", '"3,5"', "1.234.567", "4.125"]
+    for number, cell in enumerate(cells):
+        (tmp_path / f"{number}.csv").write_text(f"id,score\np{number},{cell}\n")
+    registered(PEOPLE).add(sorted(tmp_path.glob("*.csv")))
+    stored = pd.read_csv(tmp_path / "data/case/attempt-1/table.csv")
+    assert stored["score"].tolist() == [1.25, 2.5, 3.5, 1234567, 4.125]

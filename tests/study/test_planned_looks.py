@@ -121,3 +121,11 @@ def test_looks_go_on_after_every_unit_was_erased(tmp_path):
     assert workspace.result()["estimands"] == {}
     add(workspace, NOISE, 1, 26)
     assert workspace.result()["looks"]["units"] == 20
+
+
+def test_a_sorted_outcome_is_found_inside_a_comparison_of_groups(tmp_path):
+    text = (STUDY % ("", LISTED, "")).replace("mean(x)", "'d(x where a, x where not a)'")
+    text = text.replace("x: number", "x: number, a: boolean").replace("interval: {method: t}\n", "")
+    (workspace := Workspace(tmp_path, text)).cli("freeze")
+    rows = "".join(f"u{i},{x},{i % 2}\n" for i, x in enumerate(np.sort(NOISE[:60])))
+    assert 'sorted by "x"' in workspace.add(f"id,x,a\n{rows}", status=2).err

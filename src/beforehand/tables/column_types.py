@@ -35,7 +35,7 @@ BOOLEANS = {
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", "0.00"), 0),
     **dict.fromkeys(NO_VALUE, -1),
 }
-NUMERIC = ("number", "integer")
+_NUMERIC = ("number", "integer")
 _LARGEST_EXACT_INTEGER = 2**53 - 1
 
 
@@ -72,7 +72,7 @@ def with_labels(sheet: Sheet, position: int, column: Column) -> Cells:
     """Return a column's cells, with labels in place of codes if it is registered by its labels."""
     header, cells = sheet.headers[position], sheet.columns[position]
     given = sheet.value_labels.get(header)
-    if not given or column.kind in NUMERIC:
+    if not given or column.kind in _NUMERIC:
         return cells
     labels = dict(zip(from_values(list(given)).to_pylist(), given.values(), strict=True))
     distinct, which = _distinct(cells)
@@ -99,6 +99,24 @@ def with_labels(sheet: Sheet, position: int, column: Column) -> Cells:
     return from_values(labelled).take(which)
 
 
+def layout(sheet: Sheet, spec: TableSpec) -> object:
+    """Give a value that is equal for sheets which may be joined, and converted in one call.
+
+    That saves most of the time for small files. A file is converted alone if its numbers may have
+    a decimal comma, since each file shows its own mark.
+    """
+    numeric = (
+        as_text(cells)
+        for name, cells in zip(sheet.headers, sheet.columns, strict=True)
+        if name in spec.columns and spec.columns[name].kind in _NUMERIC
+    )
+    alone = sheet.separator == ";" or any(
+        pc.any(pc.match_substring_regex(cells, r",|\..*\.")).as_py() for cells in numeric
+    )
+    types = [cells.type for cells in sheet.columns]
+    return object() if alone else (list(sheet.headers), types, sheet.separator, sheet.row_word)
+
+
 def convert_columns(
     sheet: Sheet, spec: TableSpec, decimal: DecimalMark | None = None
 ) -> pd.DataFrame:
@@ -106,7 +124,7 @@ def convert_columns(
     columns = dict(zip(sheet.headers, sheet.columns, strict=True))
     absent = pa.chunked_array([pa.nulls(len(sheet.numbers), pa.large_string())])
     held = {name: _without_codes(columns.get(name, absent), name, spec) for name in spec.columns}
-    numeric = [name for name in held if spec.columns[name].kind in NUMERIC]
+    numeric = [name for name in held if spec.columns[name].kind in _NUMERIC]
     numbers = read_numbers(sheet, {name: held[name] for name in numeric}, decimal)
     frame: dict[str, Any] = {}
     for name, column in spec.columns.items():

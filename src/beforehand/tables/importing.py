@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,7 @@ from beforehand.tables import matching, validation
 from beforehand.tables.column_types import (
     column_positions,
     convert_columns,
+    layout,
     level_finder,
     spelt_as_registered,
     with_labels,
@@ -33,6 +36,7 @@ from beforehand.tables.readers.sheet import (
     Sheet,
     as_text,
     is_blank,
+    joined,
     quoted,
     refuse_if_too_large,
 )
@@ -41,6 +45,7 @@ from beforehand.tables.storage import IN_THE_SOURCE, combine
 FILE_NAME = "{file}"
 """In a value given to --set, this stands for each file's name up to its first dot."""
 _TEXTS = ("text", "levels")
+_CELLS_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -123,12 +128,12 @@ def read_sources(
     sources, skipped = open_folders(sources)
     frames, sheets, files, rows = [], [], [], 0
     try:
-        for source in sources:
-            frame, sheet, file = reader.read(source)
+        for alike in _alike(map(reader.open, sources), spec, alone=len(sources) == 1):
+            frame, read = reader.convert(alike)
             frames.append(frame)
-            sheets.append(sheet)
-            files.append(file)
-            refuse_if_too_large(f"with {sheet.source}, the table", rows := rows + len(frame), 0)
+            sheets += (sheet for sheet, _ in read)
+            files += (file for _, file in read)
+            refuse_if_too_large(f"with {files[-1].name}, the table", rows := rows + len(frame), 0)
     except MemoryError:
         raise Refusal(
             f"there is not enough memory to read {sources[len(files)]!s:.200}; "
@@ -138,7 +143,7 @@ def read_sources(
         why = f"meets `select: {spec.select}`" if any(f.unselected for f in files) else ""
         where = files[0].name + " and the other files" * (len(files) > 1)
         raise Refusal(f"no row of {where} {why}" if why else f"{where} has no rows of data")
-    sizes = [len(frame) for frame in frames]
+    sizes = [len(sheet.numbers) for sheet in sheets]
     origins, starts = np.repeat(np.arange(len(sizes)), sizes), np.cumsum([0, *sizes])
     whole = Import(combine(frames), origins, tuple(files), tuple(skipped))
     kept = ~_repeats_across_files(whole, spec)
@@ -201,6 +206,32 @@ def _repeats_across_files(whole: Import, spec: TableSpec) -> Mask:
     return repeats
 
 
+class _OpenFile(NamedTuple):
+    source: Source
+    raw: Sheet
+    positions: Mapping[str, int]
+    """Where each column is in `raw`."""
+    sheet: Sheet
+    """The columns that are stored, renamed and stacked, with every row."""
+    overridden: tuple[str, ...]
+
+
+def _alike(
+    files: Iterable[_OpenFile], spec: TableSpec, *, alone: bool
+) -> Iterator[list[_OpenFile]]:
+    """Gather consecutive files that can be converted together, in groups of a bounded size."""
+    for _, run in groupby(files, lambda file: alone or layout(file.sheet, spec)):
+        group, cells = [], 0
+        for file in run:
+            group.append(file)
+            cells += len(file.raw.numbers) * len(file.raw.headers)
+            if cells > _CELLS_AT_ONCE:
+                yield group
+                group, cells = [], 0
+        if group:
+            yield group
+
+
 @dataclass(frozen=True)
 class _FileReader:
     spec: TableSpec
@@ -219,8 +250,7 @@ class _FileReader:
         """Map each column that `stack` takes from the source to the column that it goes into."""
         return {wide: stack.into for stack in self.spec.stack for wide in stack.sources.values()}
 
-    def read(self, source: Source) -> tuple[pd.DataFrame, Sheet, ImportedFile]:
-        """Return a source's typed rows, a sheet that only numbers them, and its description."""
+    def open(self, source: Source) -> _OpenFile:
         spec, needed = self.spec, [*self.spec.columns, *self._wide_columns]
         wanted = [self.rename.get(name, name) for name in needed if name not in self.constants]
         raw = open_sheet(source, [*wanted, *spec.keep])
@@ -229,28 +259,42 @@ class _FileReader:
         if spec.gold:
             columns[spec.gold.column] = _no_labels(raw, columns.get(spec.gold.column), spec)
         named = replace(raw, headers=list(columns), columns=list(columns.values()))
-        whole = self._stacked(named, positions)
-        sheet = self._selected(whole, positions)
-        if len(sheet.numbers) or (raw.headers and not len(whole.numbers)):
-            self._refuse_absent(sheet, spec.columns, positions)
+        return _OpenFile(source, raw, positions, self._stacked(named, positions), overridden)
+
+    def convert(
+        self, files: Sequence[_OpenFile]
+    ) -> tuple[pd.DataFrame, list[tuple[Sheet, ImportedFile]]]:
+        """Type the files' rows. Each file also gets a description, and a sheet of row numbers."""
+        spec = self.spec
+        whole = self._selected(joined([file.sheet for file in files]), files[0].positions)
+        described = []
+        for file, span in zip(files, whole.spans, strict=True):
+            columns = [cells[span] for cells in whole.columns]
+            selected = replace(file.sheet, columns=columns, numbers=whole.numbers[span])
+            described.append(self._checked(file, selected))
+        validation.refuse_long_rows(whole)
+        frame = spelt_as_registered(convert_columns(whole, spec, self.decimal), spec)
+        validation.refuse_bad_cells(frame, spec, whole)
+        matching.refuse_damaged_ids(frame, spec, whole)
+        return frame, described
+
+    def _checked(self, file: _OpenFile, selected: Sheet) -> tuple[Sheet, ImportedFile]:
+        spec, (source, raw, positions, sheet, overridden) = self.spec, file
+        if len(selected.numbers) or (raw.headers and not len(sheet.numbers)):
+            self._refuse_absent(selected, spec.columns, positions)
         if raw.row_word == "row" and isinstance(source, Path):
-            validation.refuse_summaries(raw, sheet, spec, self.decimal)
-        sheet.refuse_short_rows()
-        validation.refuse_long_rows(sheet)
-        frame = spelt_as_registered(convert_columns(sheet, spec, self.decimal), spec)
-        validation.refuse_bad_cells(frame, spec, sheet)
-        matching.refuse_damaged_ids(frame, spec, sheet.source)
-        used = {*needed, *spec.keep, *self.rename.values(), *raw.derived}
-        lacking = [name for name in spec.keep if name not in positions]
-        file = ImportedFile(
+            validation.refuse_summaries(raw, selected, spec, self.decimal)
+        selected.refuse_short_rows()
+        used = {*spec.columns, *self._wide_columns, *spec.keep, *self.rename.values(), *raw.derived}
+        lacking = (f'No column "{n}" was found to keep.' for n in spec.keep if n not in positions)
+        return replace(selected, headers=(), columns=()), ImportedFile(
             name=raw.source,
             digest=digest_file(source) if isinstance(source, Path) else None,
-            unselected=len(whole.numbers) - len(frame),
+            unselected=len(sheet.numbers) - len(selected.numbers),
             overridden=overridden,
             left_out=tuple(name for name in positions if name not in used),
-            notes=(*raw.notes, *(f'No column "{name}" was found to keep.' for name in lacking)),
+            notes=(*raw.notes, *lacking),
         )
-        return frame, replace(sheet, headers=(), columns=()), file
 
     def _columns(
         self, raw: Sheet, positions: Mapping[str, int], source: Source

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from beforehand.contract import TableSpec
 from beforehand.errors import Refusal
 from beforehand.tables.groups import Codes, Mask, group_codes, row_hashes
-from beforehand.tables.readers.sheet import quoted
+from beforehand.tables.readers.sheet import Sheet, quoted
 from beforehand.tables.storage import combine
 
 _WHOLE_NUMBER = r"^0*(\d+?)([.,]0+)?$"
@@ -126,7 +126,7 @@ def positions_in(held: pd.DataFrame, rows: pd.DataFrame, columns: Sequence[str])
     return positions[codes[len(held) :]]
 
 
-def refuse_damaged_ids(frame: pd.DataFrame, spec: TableSpec, where: str) -> None:
+def refuse_damaged_ids(frame: pd.DataFrame, spec: TableSpec, sheet: Sheet) -> None:
     """Refuse units that a spreadsheet has rounded, or that one file spells in two ways.
 
     007 and 7 may be two units. They are not if their rows are the same, or many ids pair off so.
@@ -137,10 +137,17 @@ def refuse_damaged_ids(frame: pd.DataFrame, spec: TableSpec, where: str) -> None
     ids = frame[name].cat.categories
     for rounded in ids[ids.str.fullmatch(_ROUNDED_ID)][:1]:
         raise Refusal(
-            f'{where}: column "{name}" has {quoted(rounded)}, a long id that a spreadsheet has '
-            "rounded; add the file as it was exported"
+            f"{sheet.place(int((frame[name] == rounded).argmax()), name)}: {quoted(rounded)} is a "
+            "long id that a spreadsheet has rounded; add the file as it was exported"
         )
-    plain = plain_ids(ids) if len(ids) > 1 else ids
+    if len(ids) > 1 and plain_ids(ids).has_duplicates:
+        for source, span in zip(sheet.parts, sheet.spans, strict=True):
+            _refuse_two_spellings(frame[span], name, spec, source)
+
+
+def _refuse_two_spellings(frame: pd.DataFrame, name: str, spec: TableSpec, where: str) -> None:
+    ids = frame[name].cat.remove_unused_categories().cat.categories
+    plain = plain_ids(ids)
     again = plain.duplicated()
     for other, spelling in zip(ids[again], plain[again], strict=True):
         first = ids[plain == spelling][0]

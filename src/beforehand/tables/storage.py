@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -18,9 +18,9 @@ from pyarrow import csv as arrow_csv
 
 from beforehand.contract import TableSpec
 from beforehand.errors import Refusal
-from beforehand.tables.column_types import NUMERIC, column_positions, convert_columns
+from beforehand.tables.column_types import column_positions, convert_columns, layout
 from beforehand.tables.readers.delimited import split_rows
-from beforehand.tables.readers.sheet import Cells, Sheet, as_text, from_values
+from beforehand.tables.readers.sheet import Cells, Sheet, as_text, from_values, joined
 
 # Text that a spreadsheet would run gains a leading apostrophe. So does text that already has one,
 # which makes the escape reversible.
@@ -59,18 +59,10 @@ def load_together(
     The column `original`, if --set or --column replaced it, has the file's own values again.
     """
     sheets = [_stored_sheet(path, spec, original) for path in paths]
-    numeric = {name for name, column in spec.columns.items() if column.kind in NUMERIC}
-
-    def layout(sheet: Sheet) -> object:
-        # A column that was only kept at first has its own file's decimal mark.
-        columns = (c for n, c in zip(sheet.headers, sheet.columns, strict=True) if n in numeric)
-        commas = (pc.any(pc.match_substring(cells, ",")).as_py() for cells in columns)
-        return sheet.headers, len(sheets) > 1 and any(commas) and sheet.source
-
-    # Converting has a large cost for each call, so files that are laid out alike share one.
-    joined = [_Joined.of(list(alike)) for _, alike in groupby(sheets, layout)]
-    frames = [convert_columns(each, spec) for each in joined or [Sheet("", [], [], np.arange(0))]]
-    return combine(frames), [len(sheet.numbers) for sheet in sheets]
+    groups = groupby(sheets, lambda sheet: len(sheets) > 1 and layout(sheet, spec))
+    alike = [joined(list(group)) for _, group in groups] or [Sheet("", [], [], np.arange(0))]
+    frame = combine([convert_columns(each, spec) for each in alike])
+    return frame, [len(sheet.numbers) for sheet in sheets]
 
 
 def load_as_text(path: Path) -> pd.DataFrame:
@@ -94,29 +86,6 @@ def _stored_sheet(path: Path, spec: TableSpec, original: str | None) -> Sheet:
         positions[original] = positions.pop(own)
     columns = [_unescaped(sheet.columns[position]) for position in positions.values()]
     return replace(sheet, headers=list(positions), columns=columns)
-
-
-@dataclass(frozen=True)
-class _Joined(Sheet):
-    """Sheets with the same headers, one under the other."""
-
-    parts: Sequence[Sheet] = ()
-
-    @classmethod
-    def of(cls, parts: Sequence[Sheet]) -> Sheet:
-        columns = [
-            pa.chunked_array([chunk for cells in column for chunk in cells.chunks], column[0].type)
-            for column in zip(*(part.columns for part in parts), strict=True)
-        ]
-        numbers = np.concatenate([part.numbers for part in parts])
-        return cls(parts[0].source, parts[0].headers, columns, numbers, separator=",", parts=parts)
-
-    def place(self, row: int, column: str | None = None) -> str:
-        for part in self.parts:
-            if row < len(part.numbers):
-                break
-            row -= len(part.numbers)
-        return part.place(row, column)
 
 
 def combine(frames: Sequence[pd.DataFrame]) -> pd.DataFrame:

@@ -9,6 +9,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -51,10 +52,23 @@ class Sheet:
     """What the user should know about how the source was read."""
     derived: Collection[str] = ()
     """The columns that a log's reader made up. Leaving one out loses none of the user's data."""
+    parts: Sequence[str] = ()
+    """If it was joined from several sheets, their sources."""
+    origins: NDArray[np.intp] | None = None
+    """Each row's position in `parts`."""
 
     def place(self, row: int, column: str | None = None) -> str:
-        place = f"{self.source}, {self.row_word} {self.numbers[row]}"
+        source = self.source if self.origins is None else self.parts[self.origins[row]]
+        place = f"{source}, {self.row_word} {self.numbers[row]}"
         return place if column is None else f'{place}, column "{column}"'
+
+    @property
+    def spans(self) -> list[slice]:
+        """The rows of each sheet that was joined."""
+        if self.origins is None:
+            return [slice(None)]
+        edges = np.searchsorted(self.origins, np.arange(len(self.parts) + 1)).tolist()
+        return [slice(start, end) for start, end in pairwise(edges)]
 
     def only(self, kept: NDArray[np.bool_]) -> Sheet:
         """Return the rows where `kept` is true."""
@@ -62,7 +76,8 @@ class Sheet:
             return self
         mask = pa.array(kept)
         columns = [cells.filter(mask) for cells in self.columns]
-        return replace(self, columns=columns, numbers=self.numbers[kept])
+        origins = None if self.origins is None else self.origins[kept]
+        return replace(self, columns=columns, numbers=self.numbers[kept], origins=origins)
 
     def without_blank_rows(self) -> Sheet:
         blank = np.ones(len(self.numbers), dtype=bool)
@@ -75,6 +90,22 @@ class Sheet:
     def refuse_short_rows(self) -> None:
         for number in self.numbers[np.isin(self.numbers, list(self.short_rows))][:1]:
             raise Refusal(f"{self.source}, row {number}: {self.short_rows[number]}")
+
+
+def joined(sheets: Sequence[Sheet]) -> Sheet:
+    """Put sheets that have the same headers and types one under the other."""
+    columns = [
+        pa.chunked_array([chunk for cells in column for chunk in cells.chunks], column[0].type)
+        for column in zip(*(sheet.columns for sheet in sheets), strict=True)
+    ]
+    sizes = [len(sheet.numbers) for sheet in sheets]
+    return replace(
+        sheets[0],
+        columns=columns,
+        numbers=np.concatenate([sheet.numbers for sheet in sheets]),
+        parts=[sheet.source for sheet in sheets],
+        origins=np.repeat(np.arange(len(sheets)), sizes) if len(sheets) > 1 else None,
+    )
 
 
 def open_file(path: Path, mode: str = "rb", **options: str) -> IO[Any]:
