@@ -1,7 +1,13 @@
 import json
 
+import docx
 import pytest
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
 from matplotlib.figure import Figure
+
+from beforehand.errors import Refusal
+from beforehand.prose.documents import read_document
 
 RESULTS = "The gain was 1.58 hours, 90% CI 0.87-2.29, in 10 patients."
 CLAIM = "As predicted, the second drug is better, and they are not equivalent."
@@ -106,3 +112,17 @@ def test_a_pdf_is_read_and_latex_comments_are_not_sent(claude, collected):
     collected.write("paper.tex", PAPER.replace("%", r"\%") + "% the referee is a fool\n")
     audit(collected, "paper.tex", status=0)
     assert "referee" not in json.dumps(server.paid[-1])
+
+
+def test_a_word_file_is_read_with_its_tables_and_with_tracked_changes_accepted(tmp_path):
+    document, path = docx.Document(), tmp_path / "paper.docx"
+    paragraph = document.add_paragraph("The gain was ")
+    for change, tag, text in (("del", "delText", "9.99"), ("ins", "t", "1.58")):
+        xml = f"<w:{change} {nsdecls('w')}><w:r><w:{tag}>{text}</w:{tag}></w:r></w:{change}>"
+        paragraph._p.append(parse_xml(xml))
+    document.add_table(1, 1).cell(0, 0).text = "10 patients"
+    document.save(path)
+    assert read_document(path).text == "The gain was 1.58\n\n10 patients"
+    path.write_text("An old .doc file, renamed")
+    with pytest.raises(Refusal, match="cannot be read as a Word file"):
+        read_document(path)

@@ -35,7 +35,9 @@ def build_parser() -> ArgumentParser:
     demo = command("demo", "register, run and report a small LoRA study")
     demo.add_argument("folder", metavar="DIR", nargs="?", default="demo", help="its workspace")
     draft = command("draft", "have Claude add contract blocks to a registration in prose")
-    draft.add_argument("file", metavar="FILE", help="Markdown, LaTeX, text or PDF; it is sent")
+    draft.add_argument(
+        "file", metavar="FILE", help="Markdown, LaTeX, text, Word or PDF; it is sent"
+    )
     draft.add_argument("--name", help="the study's name (default: the file's)")
     _claude_options(draft)
     _before_data(verb)

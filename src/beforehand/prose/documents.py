@@ -3,6 +3,7 @@
 import logging
 import re
 import unicodedata
+import zipfile
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -32,13 +33,16 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
-    """Read a PDF, or any UTF-8 text such as Markdown or LaTeX."""
+    """Read a PDF, a Word file, or any UTF-8 text such as Markdown or LaTeX."""
     if path.stat().st_size > _MOST_BYTES:
         raise Refusal(f"{path} is over {_MOST_BYTES // 10**6} MB, the limit for a document")
     try:
-        text = _pdf_text(path) if path.suffix.lower() == ".pdf" else path.read_text("utf-8-sig")
+        reader = {".pdf": _pdf_text, ".docx": _word_text}.get(path.suffix.lower())
+        text = reader(path) if reader else path.read_text("utf-8-sig")
     except UnicodeDecodeError:
-        raise Refusal(f"{path} is neither UTF-8 text nor a PDF; save it as one of those") from None
+        raise Refusal(
+            f"{path} is not UTF-8 text, a PDF or a .docx; save it as one of those"
+        ) from None
     if path.suffix.lower() == ".tex":
         text = re.sub(r"(?<!\\)%.*", "", text)  # comments are no part of the paper, and not sent
     if not text.strip():
@@ -57,6 +61,23 @@ def _comparable(text: str) -> str:
     # A hyphen between letters may be a line's end; one before a digit is a sign, and stays.
     unbroken = re.sub(r"(?<=[^\W\d])- ?(?=[^\W\d])", "", normalised(text))
     return unbroken.replace(" ", "")
+
+
+def _word_text(path: Path) -> str:
+    """The body and its tables, with tracked changes accepted. Comments are left out."""
+    import docx
+    from docx.oxml.ns import qn
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(part.file_size for part in archive.infolist()) > 4 * _MOST_BYTES:
+                raise Refusal(f"{path} is too large once unpacked; leave out its pictures")
+        body = docx.Document(str(path)).element.body
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError):  # lxml's is a SyntaxError
+        raise Refusal(f"{path} cannot be read as a Word file; save it again as .docx") from None
+    runs = "./w:r | ./*[not(self::w:moveFrom)]/w:r"
+    paragraphs = body.iter(qn("w:p"))
+    return "\n\n".join("".join(run.text for run in each.xpath(runs)) for each in paragraphs)
 
 
 def _pdf_text(path: Path) -> str:

@@ -18,8 +18,9 @@ from beforehand.report.sections.power import panels
 from beforehand.result import Result
 
 _FOR_WORD = ("conclusion", "data", "robustness", "estimates", "models")
-"""The sections whose figures go in the Word file, in this order, and at most this many."""
+"""The sections whose figures go in the Word file, in this order."""
 _MOST_IN_WORD = 8
+_TALLEST = 1100  # pixels; shrunk to a page, a taller figure could not be read
 
 
 class _Figure(NamedTuple):
@@ -36,7 +37,8 @@ def export(result: Result, folder: Path, *, posterior: bytes | None = None) -> t
     }
     figures, has_data = _figures(result), bool(result.attempts or result.estimands)
     suited = [name for part in _FOR_WORD for name in figures if figures[name].section == part]
-    in_word = suited[:_MOST_IN_WORD] * has_data
+    short = [name for name in suited if sum(d.height for d in figures[name].drawings) <= _TALLEST]
+    in_word = short[:_MOST_IN_WORD] * has_data
     drawn = {
         name: figure_files(figure.drawings, ["svg", "pdf", *["png"] * (name in in_word)])
         for name, figure in figures.items()

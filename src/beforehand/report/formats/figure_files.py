@@ -2,10 +2,12 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache
 from itertools import accumulate
+from math import nan
 
 import matplotlib
 from matplotlib import font_manager
@@ -15,13 +17,23 @@ from matplotlib.ft2font import FT2Font
 from matplotlib.transforms import Bbox
 
 from beforehand.progress import note
-from beforehand.report.drawing import COLOURS, FONT_SIZE, Area, Drawing, Label, Line, Mark, Shape
+from beforehand.report.drawing import (
+    COLOURS,
+    FONT_SIZE,
+    Area,
+    Drawing,
+    Label,
+    Line,
+    Mark,
+    Point,
+    Shape,
+)
 
 _FONT = "DejaVu Sans"
 _WIDTH = 620
 _TITLE = 34
 _PIXELS_PER_INCH = 96
-_PNG_DPI, _MOST_PIXELS = 300, 3000
+_PNG_DPI = 300
 _POINT = 72 / _PIXELS_PER_INCH
 _MARKERS = {"circle": "o", "square": "s", "diamond": "D", "triangle": "^"}
 _ALIGNMENTS = {"start": "left", "middle": "center", "end": "right"}
@@ -50,8 +62,8 @@ def figure_files(
             axes.set(xlim=(0, width), ylim=(drawing.height, drawing.height - height))
             axes.set_axis_off()
             title = [Label(0, -12, drawing.description, "start", "text")] * titled
-            for order, shape in enumerate([*drawing.shapes, *title]):
-                _paint(shape, axes, drawing, order)
+            for order, (shape, points) in enumerate(_merged([*drawing.shapes, *title])):
+                _paint(shape, points, axes, drawing, order)
         box = figure.get_tightbbox().padded(0.05)
         return [_saved(figure, kind, box) for kind in kinds]
 
@@ -87,28 +99,39 @@ def _system_fonts() -> list[FT2Font]:
 def _saved(figure: Figure, kind: str, box: Bbox) -> bytes:
     buffer = io.BytesIO()
     undated = {"Date": None} if kind == "svg" else {"CreationDate": None}
-    dpi = min(_PNG_DPI, _MOST_PIXELS / box.height)
-    figure.savefig(buffer, format=kind, metadata=undated, bbox_inches=box, dpi=dpi)
+    figure.savefig(buffer, format=kind, metadata=undated, bbox_inches=box, dpi=_PNG_DPI)
     return buffer.getvalue()
 
 
-def _paint(shape: Shape, axes: Axes, drawing: Drawing, order: int) -> None:
-    def across(x: float) -> float:
-        return drawing.left + x * ((drawing.most_width or _WIDTH) - drawing.left - drawing.right)
-
-    colour = COLOURS[shape.colour][0]
-    if isinstance(shape, Line | Area):
-        xs, ys = [across(x) for x, _ in shape.points], [y for _, y in shape.points]
-        if isinstance(shape, Area):
-            axes.fill(xs, ys, color=colour, linewidth=0, zorder=order)
+def _merged(shapes: Sequence[Shape]) -> Iterable[tuple[Shape, list[Point]]]:
+    """Pair shapes with their points. Lines or marks that look alike become one, for speed."""
+    merged: dict[object, tuple[Shape, list[Point]]] = {}
+    for place, shape in enumerate(shapes):
+        look: object = place
+        if isinstance(shape, Line):
+            look, points = replace(shape, points=()), [*shape.points, (nan, nan)]
+        elif isinstance(shape, Mark):
+            look, points = replace(shape, x=0, y=0, tip=""), [(shape.x, shape.y)]
         else:
-            style = "--" if shape.dashed else "-"
-            width = shape.width * _POINT
-            axes.plot(xs, ys, style, color=colour, lw=width, solid_capstyle="butt", zorder=order)
+            points = list(shape.points) if isinstance(shape, Area) else [(shape.x, shape.y)]
+        merged[look] = merged.pop(look, (shape, []))  # it is painted where the last of them was
+        merged[look][1].extend(points)
+    return merged.values()
+
+
+def _paint(shape: Shape, points: list[Point], axes: Axes, drawing: Drawing, order: int) -> None:
+    span = (drawing.most_width or _WIDTH) - drawing.left - drawing.right
+    xs, ys = [drawing.left + x * span for x, _ in points], [y for _, y in points]
+    colour = COLOURS[shape.colour][0]
+    if isinstance(shape, Area):
+        axes.fill(xs, ys, color=colour, linewidth=0, zorder=order)
+    elif isinstance(shape, Line):
+        style, width = "--" if shape.dashed else "-", shape.width * _POINT
+        axes.plot(xs, ys, style, color=colour, lw=width, solid_capstyle="butt", zorder=order)
     elif isinstance(shape, Mark):
         axes.plot(
-            across(shape.x),
-            shape.y,
+            xs,
+            ys,
             _MARKERS[shape.marker],
             color=colour,
             markerfacecolor="white" if shape.hollow else colour,
@@ -119,7 +142,7 @@ def _paint(shape: Shape, axes: Axes, drawing: Drawing, order: int) -> None:
         )
     else:
         axes.text(
-            across(shape.x) + shape.dx,
+            xs[0] + shape.dx,
             shape.y + 4,
             shape.text,
             color=colour,

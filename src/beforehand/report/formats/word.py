@@ -9,6 +9,7 @@ import re
 import zipfile
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import groupby
 from xml.sax.saxutils import escape
 
 import docx
@@ -17,6 +18,7 @@ from docx.enum.style import WD_STYLE_TYPE
 from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.oxml import parse_xml
 from docx.oxml.ns import nsdecls
+from docx.oxml.xmlchemy import BaseOxmlElement
 from docx.shared import Inches, Pt, RGBColor
 
 from beforehand.report.document import Block, Exhibit, Heading, Paragraph, Table
@@ -72,7 +74,10 @@ def docx_file(
         label = _paragraph(strong(exhibit.label), "Caption", "<w:pageBreakBefore/>")
         _append(document, label + _paragraph(italic(exhibit.title), "Caption"))
         if isinstance(exhibit.content, Table):
-            _append(document, _table(exhibit))
+            shell, rows = _table(exhibit)
+            _append(document, shell)
+            # lxml takes quadratic time to move one large element, so the rows go one by one.
+            document.element.body.sectPr.getprevious().extend(_parsed(rows))
         else:
             picture = document.add_picture(io.BytesIO(exhibit.content))
             shrunk = min(_WIDTH / picture.width, _MOST_HEIGHT / picture.height, 1)
@@ -111,26 +116,35 @@ def _blank(title: str) -> Document:
 
 def _append(document: Document, xml: str) -> None:
     end = document.element.body.sectPr
-    for element in list(parse_xml(f"<w:body {nsdecls('w')}>{xml}</w:body>")):
+    for element in _parsed(xml):
         end.addprevious(element)
+
+
+def _parsed(xml: str) -> list[BaseOxmlElement]:
+    return list(parse_xml(f"<w:body {nsdecls('w')}>{xml}</w:body>"))
 
 
 def _clean(text: str) -> str:
     return _NOT_IN_XML.sub(" ", printable(text))
 
 
+def _styled(piece: str | Span) -> tuple[str, str]:
+    """Give a piece's font and its words."""
+    if isinstance(piece, str):
+        return "", piece
+    return _FONTS.get(piece.role, ""), f" ({piece.text})" if piece.role == "aside" else piece.text
+
+
 def _paragraph(text: Text, style: str, layout: str = "") -> str:
     runs = []
-    for piece in pieces(text):
-        role, words = (piece.role, piece.text) if isinstance(piece, Span) else ("", piece)
-        words = f" ({words})" if role == "aside" else words
-        font = f"<w:rPr>{_FONTS[role]}</w:rPr>" if role in _FONTS else ""
-        runs.append(f'<w:r>{font}<w:t xml:space="preserve">{escape(_clean(words))}</w:t></w:r>')
+    for font, alike in groupby(map(_styled, pieces(text)), key=lambda pair: pair[0]):
+        words = escape(_clean("".join(words for _, words in alike)))
+        runs.append(f"<w:r><w:rPr>{font}</w:rPr><w:t xml:space='preserve'>{words}</w:t></w:r>")
     return f'<w:p><w:pPr><w:pStyle w:val="{style}"/>{layout}</w:pPr>{"".join(runs)}</w:p>'
 
 
-def _table(exhibit: Exhibit) -> str:
-    """APA rules a table above and below, and under its headings, which each page repeats."""
+def _table(exhibit: Exhibit) -> tuple[str, str]:
+    """Give an empty table, and its rows. APA rules it above, below and under its headings."""
     table, headings = exhibit.table, exhibit.headings
     widths = [int(_WIDTH.twips * share) for share in exhibit.shares]
     centred = '<w:jc w:val="center"/>' * (table.style != "wordy")
@@ -149,8 +163,8 @@ def _table(exhibit: Exhibit) -> str:
     return (
         f'<w:tbl><w:tblPr><w:tblW w:w="{sum(widths)}" w:type="dxa"/>'
         f"<w:tblBorders><w:top {_RULE}/><w:bottom {_RULE}/></w:tblBorders>"
-        f'<w:tblLayout w:type="fixed"/>{_MARGINS}</w:tblPr><w:tblGrid>{grid}</w:tblGrid>'
-        f"{row(headings, True)}{''.join(map(row, table.rows))}</w:tbl>"
+        f'<w:tblLayout w:type="fixed"/>{_MARGINS}</w:tblPr><w:tblGrid>{grid}</w:tblGrid></w:tbl>',
+        row(headings, True) + "".join(map(row, table.rows)),
     )
 
 
