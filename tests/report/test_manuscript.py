@@ -15,7 +15,7 @@ from beforehand.contract.sections import RunSpec
 from beforehand.nouns import own_word
 from beforehand.report.exports import apa, forms, manuscript
 from tests.report.examples import TIME, frozen, full
-from tests.workspace import FIRST, SECOND, SLEEP, Workspace, sleep_rows
+from tests.workspace import FIRST, SECOND, SLEEP, Workspace, sleep_rows, with_block
 
 pytestmark = pytest.mark.usefixtures("no_pages")
 GAIN = 'mean(extra where drug == "second") - mean(extra where drug == "first")'
@@ -182,6 +182,19 @@ def test_an_edited_descriptive_fails_verification_and_an_absent_one_does_not(
         page.unlink()
     collected.write(stored, result.model_dump_json(exclude={"descriptives"}))
     collected.cli("verify")
+
+
+def test_registered_alternatives_are_in_the_method_the_results_and_the_forms(tmp_path):
+    choice = "robustness: {Method: {t: as registered, widened: {interval: {method: auto}}}}"
+    result = analysed(tmp_path, with_block(SLEEP, f"primary: [Better]\n{choice}"), sleep_rows())
+    method, results = written(result)
+    assert "specification curve analysis (Simonsohn et al., 2020; Steegen et al., 2016)" in method
+    assert "how few patients a result rests on" in method
+    assert "The prediction is confirmed in both analyses" in results
+    assert "of the 10 patients" in results
+    assert all(
+        "“widened”" in text for text in (method, forms.osf(result), forms.aspredicted(result))
+    )
 
 
 def test_a_verdict_that_does_not_stand_is_given_no_statistics():

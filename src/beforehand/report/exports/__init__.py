@@ -36,7 +36,9 @@ def export(result: Result, folder: Path, *, posterior: bytes | None = None) -> t
         "aspredicted.txt": forms.aspredicted(result),
     }
     figures, has_data = _figures(result), bool(result.attempts or result.estimands)
-    suited = [name for part in _FOR_WORD for name in figures if figures[name].section == part]
+    dropped = any(flow.steps for flow in result.flows.values())
+    parts = [part for part in _FOR_WORD if dropped or part != "data"]
+    suited = [name for part in parts for name in figures if figures[name].section == part]
     short = [name for name in suited if sum(d.height for d in figures[name].drawings) <= _TALLEST]
     in_word = short[:_MOST_IN_WORD] * has_data
     drawn = {

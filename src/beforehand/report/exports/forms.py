@@ -32,6 +32,7 @@ from beforehand.report.sections.data import (
 )
 from beforehand.report.sections.looks import stop_text
 from beforehand.report.sections.power import stopping_text
+from beforehand.report.wording.robustness import robustness_plan
 from beforehand.result import Result
 from beforehand.stats.models import JOINT_TEST
 from beforehand.text import plural, printable
@@ -82,7 +83,8 @@ def osf(result: Result) -> str:
             "Data inclusion and exclusion": _exclusions(contract),
             "Missing data": _missing(contract),
             "Other planned analysis": [
-                "Any analysis added after data will be labelled exploratory."
+                *_robustness(contract),
+                "Any analysis added after data will be labelled exploratory.",
             ],
         },
         "Other": {"Context and additional information": _identity(result)},
@@ -108,7 +110,7 @@ def aspredicted(result: Result) -> str:
                 *_missing(contract),
             ],
             "7. Sample Size": [*_sample_size(contract), *_stopping(contract)],
-            "8. Other": [*_stages(contract), *_identity(result)],
+            "8. Other": [*_stages(contract), *_robustness(contract), *_identity(result)],
             "9. Name": [contract.title],
             "10. Type of study": _OPEN,
         }
@@ -320,6 +322,10 @@ def _criteria(contract: Contract) -> Iterator[str]:
         )
 
 
+def _robustness(contract: Contract) -> list[str]:
+    return [plan] if (plan := robustness_plan(contract)) else []
+
+
 def _reading(contract: Contract) -> Iterator[str]:
     for lead, spec in _tables(contract):
         yield from (f"- {lead}{plain(rule)}" for rule in reading_rules(spec))
@@ -384,7 +390,7 @@ def _identity(result: Result) -> Iterator[str]:
     version = result.analysed_version
     yield (
         f"These answers come from version {version.number} of the registration {result.study}, "
-        f"frozen {utc_time(version.time)} with {result.software}. That file is the authority."
+        f"frozen {utc_time(version.time)}. That file is the authority."
     )
     yield f"Its SHA-256: {version.digest}"
     yield f"The head of its ledger: {result.ledger_head}"

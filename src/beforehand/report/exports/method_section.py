@@ -21,6 +21,7 @@ from beforehand.report.numbers import exact, level, utc_time
 from beforehand.report.sections.data import gold_text
 from beforehand.report.sections.looks import stop_text
 from beforehand.report.trust import other_attempts
+from beforehand.report.wording import robustness
 from beforehand.result import Result
 from beforehand.stats.estimators import ESTIMATORS
 from beforehand.tables.table import Step
@@ -45,6 +46,7 @@ def method_section(result: Result, plan: Plan) -> list[Block]:
             join([*_estimands(result.contract), own(*_estimators(result, plan))]),
             own(*_intervals(result), *_tests(result)),
             own(*_decisions(result), *_looks(result)),
+            join(_robustness(result)),
             join([own(*_bayes(result), *_checks(result)), _software(result)]),
         ],
     }
@@ -287,6 +289,20 @@ def _bayes(result: Result) -> Iterator[str]:
 def _checks(result: Result) -> Iterator[str]:
     if check := methods.bootstrap_interval(result.verdicts):
         yield f"As a check that decides nothing, we also used the {methods.cited(check)}."
+
+
+def _robustness(result: Result) -> Iterator[Text]:
+    if result.robustness:
+        method = wording.cited("a specification curve analysis", robustness.ROBUSTNESS_REFERENCES)
+        yield with_citations(f"We registered {method}.")
+        yield robustness.robustness_plan(result.contract)
+    if any(found.searched for found in result.fragility.values()):
+        search = wording.cited("in order of their influence", robustness.FRAGILITY_REFERENCES)
+        text = (
+            f"To see how few units a result rests on, we left them out {search}, and repeated the "
+            "analysis without them."
+        )
+        yield with_citations(in_own_word(text, *unit_columns(result.contract)))
 
 
 def _software(result: Result) -> str:

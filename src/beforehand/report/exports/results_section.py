@@ -16,6 +16,7 @@ from beforehand.report.exports.tables import in_apa, model_numbers
 from beforehand.report.inline import Span, Text, code, italic, join
 from beforehand.report.numbers import chance, exact, odds
 from beforehand.report.sections import descriptives, models
+from beforehand.report.wording.robustness import fragility_sentence, robustness_sentence
 from beforehand.result import Result
 
 _MOST_DESCRIBED, _MOST_ESTIMATES = 8, 12
@@ -94,6 +95,8 @@ class ResultsSection:
                 yield from self._clause(clause, f"{name}.{place}")
             yield from self._bayes(name, verdict)
             yield in_past(controls.beside_verdict(verdict, result))
+            for said in (robustness_sentence(result, name), fragility_sentence(result, name)):
+                yield re.sub(r"^It is", "The prediction is", said)
         yield from self._cautions(verdict)
         for reading in wording.other_readings(name, result):
             yield apa.restyled(own_word(reading, *self._columns))

@@ -11,7 +11,7 @@ from beforehand.report.document import Exhibit, Table
 from beforehand.report.drawing import Drawing
 from beforehand.report.exports import apa
 from beforehand.report.exports.rewording import in_own_word, unit_columns
-from beforehand.report.inline import Span, Text, aside, join, pieces
+from beforehand.report.inline import Span, Text, aside, italic, join, pieces, plain
 from beforehand.report.numbers import level
 from beforehand.report.sections import models
 from beforehand.report.sections.corrections import software_table
@@ -61,7 +61,7 @@ def _tables(result: Result, plan: Plan) -> Iterator[tuple[str, Table, str, Text]
     if result.looks:
         yield "looks", looks_table(result.looks), "Planned Looks", ""
     table = _reworded(deviations_table(result), columns, but="Author's reason")
-    yield "deviations", table, "Deviations From the Registration", ""
+    yield "deviations", _in_three_columns(table), "Deviations From the Registration", ""
     for each in result.software_corrections:
         title = "Results That Differ Between Releases of the Software"
         yield "corrections", software_table(each, result.software), title, ""
@@ -84,6 +84,20 @@ def _reworded(table: Table, columns: Sequence[str], but: str = "") -> Table:
         for row in table.rows
     ]
     return replace(table, rows=rows)
+
+
+def _in_three_columns(table: Table) -> Table:
+    """Join the middle cells under their headings, since a page has no room for six of prose."""
+    first, *middle, last = table.headings
+    rows: list[list[Text]] = []
+    for name, *facts, effect in map(_texts, table.rows):
+        said = [
+            (italic(f"{heading}:"), " ", fact, "." * (not plain(fact).endswith((".", "?", "!"))))
+            for heading, fact in zip(middle, facts, strict=True)
+            if fact
+        ]
+        rows.append([name, join(said), effect])
+    return replace(table, headings=[first, "Details", last], rows=rows, widths=())
 
 
 def _estimates(result: Result, plan: Plan) -> tuple[Table, str]:
