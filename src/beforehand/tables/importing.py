@@ -126,7 +126,7 @@ def read_sources(
     """
     reader = _FileReader(spec, constants or {}, rename or {}, decimal)
     sources, skipped = open_folders(sources)
-    frames, sheets, files, rows = [], [], [], 0
+    frames, sheets, files, rows = [], list[Sheet](), list[ImportedFile](), 0
     try:
         for alike in _alike(map(reader.open, sources), spec, alone=len(sources) == 1):
             frame, read = reader.convert(alike)
