@@ -17,7 +17,6 @@ INTERRUPTED = 130
 def _tune_the_process() -> None:
     atexit.register(gc.freeze)  # Python's last collection would be a sixth of a light command
     gc.set_threshold(20_000)  # at the usual 700, collecting is a fifth of importing Transformers
-    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # torch's large tensors get huge pages
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -65,14 +65,19 @@ def _weights(logits: Tensor, decoding: Decoding) -> Tensor:
         logits = logits.masked_fill(logits < least, -torch.inf)
     weights = logits.softmax(-1)
     if decoding.top_p < 1:
-        ordered = _descending(weights)
-        kept = (ordered.cumsum(-1) - ordered < decoding.top_p).sum(-1, keepdim=True)
-        weights = weights.masked_fill_(weights < ordered.gather(1, kept - 1), 0)
+        weights.masked_fill_(weights < _least_in_nucleus(weights, decoding.top_p), 0)
     return weights
 
 
-def _descending(weights: Tensor) -> Tensor:
-    """Sort each row. On a CPU, torch would take longer over it than a small model over a token."""
-    if weights.is_cpu:
-        return torch.from_numpy(np.sort(weights.numpy())).flip(-1)
-    return weights.sort(descending=True).values
+def _least_in_nucleus(weights: Tensor, top_p: float) -> Tensor:
+    """Find, for each row, the least of the likeliest weights that together reach `top_p`.
+
+    Sorting a whole vocabulary would take longer than a small model takes over a token. So the
+    weights under (1 − top_p) / 2V are left out, since together they hold less than 1 − top_p.
+    """
+    likely = weights >= (1 - top_p) / (2 * weights.shape[1])
+    least = []
+    for row in weights[likely].cpu().split_with_sizes(likely.count_nonzero(-1).tolist()):
+        ordered = np.sort(row.numpy())[::-1]
+        least.append(ordered[np.searchsorted(ordered[:-1].cumsum(dtype=float), top_p)])
+    return weights.new_tensor(least)[:, None]
