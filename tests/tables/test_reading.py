@@ -291,3 +291,9 @@ def test_importing_the_values_loads_no_heavy_library():
     code = "import sys, beforehand.tables, beforehand.planning.power.results; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"pandas", "numpy", "pyarrow", "scipy"} & set(loaded)
+
+
+def test_a_missing_code_is_found_in_scientific_notation(tmp_path):
+    (path := tmp_path / "a.csv").write_text("x\n-9.9e1\n-9.8e1\n")
+    found = read(path, table_of("columns: {x: number}, missing_codes: [-99]").spec)
+    assert found["x"].fillna(0).tolist() == [0, -98]

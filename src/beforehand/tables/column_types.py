@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from beforehand.contract import Column, TableSpec
 from beforehand.contract.syntax import parse_expression
 from beforehand.errors import Refusal
+from beforehand.tables.groups import Floats
 from beforehand.tables.number_parsing import NO_VALUE, DecimalMark, read_numbers
 from beforehand.tables.readers.sheet import (
     Cells,
@@ -128,10 +129,10 @@ def convert_columns(
     numbers = read_numbers(sheet, {name: held[name] for name in numeric}, decimal)
     frame: dict[str, Any] = {}
     for name, column in spec.columns.items():
-        if column.kind == "integer":
-            _refuse_fractions(sheet, name, numbers[name])
         if name in numbers:
-            frame[name] = numbers[name]
+            frame[name] = _without_coded_numbers(numbers[name], name, spec)
+            if column.kind == "integer":
+                _refuse_fractions(sheet, name, frame[name])
         elif column.kind == "boolean":
             frame[name] = _booleans(sheet, name, held[name])
         elif column.kind == "levels":
@@ -175,13 +176,23 @@ def _compared_texts(conditions: tuple[str | None, ...]) -> dict[str, list[str]]:
     return {name: sorted(words - {""}) for name, words in texts.items()}
 
 
-def _without_codes(cells: Cells, name: str, spec: TableSpec) -> Cells:
-    """Empty the cells that hold one of the `missing_codes`, in any case, or as -99.0 for -99."""
+def _missing_codes(name: str, spec: TableSpec) -> set[str]:
     codes = {code.strip().lower() for code in spec.missing_codes}
     codes -= {level.lower() for level in spec.columns[name].levels}
     if name in (spec.unit, spec.crossed, *spec.key):  # participant 99 and trial 99 are real
         codes = {code for code in codes if not code.isdigit()}
-    if not codes:
+    return codes
+
+
+def _without_coded_numbers(values: Floats, name: str, spec: TableSpec) -> Floats:
+    """Empty the numbers that equal one of the `missing_codes`, as -9.9e1 does -99."""
+    codes = [float(c) for c in _missing_codes(name, spec) if re.fullmatch(r"-?\d+(\.\d+)?", c)]
+    return np.where(np.isin(values, codes), np.nan, values) if codes else values
+
+
+def _without_codes(cells: Cells, name: str, spec: TableSpec) -> Cells:
+    """Empty the cells that hold one of the `missing_codes`, in any case, or as -99.0 for -99."""
+    if not (codes := _missing_codes(name, spec)):
         return cells
     spellings = (
         re.escape(code).replace(r"\-", "[-−–]").replace(r"\.", "[.,]").replace(r"\ ", " ")
@@ -258,7 +269,7 @@ def _booleans(sheet: Sheet, name: str, cells: Cells) -> pd.arrays.BooleanArray:
     return pd.arrays.BooleanArray(truths == 1, truths == -1)
 
 
-def _refuse_fractions(sheet: Sheet, name: str, values: NDArray[np.float64]) -> None:
+def _refuse_fractions(sheet: Sheet, name: str, values: Floats) -> None:
     for bad, fault in (
         (values % 1 > 0, 'is not a whole number; correct it, or register the column as "number"'),
         (abs(values) > _LARGEST_EXACT_INTEGER, 'is too large; register a column of ids as "text"'),

@@ -146,3 +146,18 @@ def test_the_copy_of_a_raw_table_has_no_id_that_the_script_masked(tmp_path):
     study.cli("run")
     (copy,) = study.data.glob("*/jobs/*/inputs/*.csv")
     assert ("p2" in copy.read_text(), "Ann" in copy.read_text()) == (True, False)
+
+
+def test_a_further_table_beside_the_output_stays_private(tmp_path):
+    beside = (
+        "folder = pathlib.Path(os.environ['BEFOREHAND_OUTPUT']).parent\n"
+        "(folder / 'people.csv').write_text('email\\nsomeone@example.org')\n"
+        "(folder / 'figure.svg').write_text('<svg/>')"
+    )
+    study = Workspace(tmp_path, SCRIPTED)
+    study.write("make.py", script_writing(sleep_rows(), beside))
+    study.cli("freeze")
+    assert "people.csv" in study.cli("run").err
+    stored = {path.name for path in study.data.rglob("*")}
+    assert ("figure.svg" in stored, "people.csv" in stored) == (True, False)
+    assert list(tmp_path.glob(".beforehand/**/people.csv"))

@@ -97,12 +97,16 @@ def _as_recorded(
     return cells
 
 
+def is_surely_a_table(path: Path) -> bool:
+    """Judge by a file's name. JSON and plain text are also used for settings and prompts."""
+    return tables.is_data_file(path) and path.suffix.lower() not in (".json", ".txt")
+
+
 def _table_cells(path: Path, columns: Sequence[str]) -> DataFrame | None:
     """Read those of the columns that a table has, as text. None if the file is no table."""
     if not tables.is_data_file(path):
         return None
-    # Settings and prompts are kept in these formats too.
-    ambiguous = path.suffix.lower() in (".json", ".txt")
+    ambiguous = not is_surely_a_table(path)
     try:
         cells = tables.raw_columns(path, columns)
         if ambiguous and cells.empty and min(tables.raw_columns(path).shape) < 2:

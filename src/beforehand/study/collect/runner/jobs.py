@@ -1,7 +1,7 @@
 """Has jobs done in their private folders, and moves each one's results into the record."""
 
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path, PurePath
@@ -18,7 +18,7 @@ from beforehand.ledger.writer import Writer
 from beforehand.progress import note
 from beforehand.study.collect.repeated_rows import under_other_ids
 from beforehand.study.collect.runner.attempts import RunPlan, same_pilot
-from beforehand.study.collect.runner.inputs import copy_inputs
+from beforehand.study.collect.runner.inputs import copy_inputs, is_surely_a_table
 from beforehand.study.collect.runner.leftovers import (
     discarded_rows,
     interruptions,
@@ -127,11 +127,7 @@ class JobRecorder:
         stored = {table: f"{stem}/{table}.rows.csv" for table in frames}
         for table, frame in frames.items():
             tables.write(frame, writer.stage(stored[table]))
-        for path in sorted(folder.rglob("*")):
-            name = path.relative_to(folder).as_posix()
-            private = path in raw.values() and job.name not in self._needed
-            if path.is_file() and stays_inside(name) and not private:
-                shutil.move(path, writer.stage(f"{stem}/{name}"))
+        self._stage_other_files(folder, stem, () if job.name in self._needed else raw.values())
 
         earlier = interruptions(writer, run.jobs_of, job.label)
         edited = edited_inputs(output.inputs, run.frozen, workspace) if run.frozen else {}
@@ -147,6 +143,20 @@ class JobRecorder:
             provenance={**output.provenance, **describe_inputs(output.inputs, run.frozen)},
         )
         writer.append(event)
+
+    def _stage_other_files(self, folder: Path, stem: str, outputs: Collection[Path]) -> None:
+        """Stage a job's files, except a script's raw `outputs` and any further table that it wrote.
+
+        Those may have unregistered columns that identify people, so they stay private.
+        """
+        for path in filter(Path.is_file, sorted(folder.rglob("*"))):
+            name = path.relative_to(folder).as_posix()
+            if path in outputs or not stays_inside(name):
+                continue
+            if outputs and is_surely_a_table(path) and not name.startswith("inputs/"):
+                note(f"Not stored, since it is not a registered table: {printable(str(path))}")
+            else:
+                shutil.move(path, self._writer.stage(f"{stem}/{name}"))
 
     def _read(self, source: DataFrame | PurePath, table: str, job: Job) -> tuple[DataFrame, int]:
         """Read a job's rows for a table, and count those that `select` dropped."""
