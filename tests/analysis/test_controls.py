@@ -15,6 +15,8 @@ COLUMNS = {
     "high": normal(60, 13, 0.05, seed=2),
     "hit": np.arange(60) < 0,
     "half": np.arange(60) % 2 == 0,
+    "miss": np.arange(60) >= 0,
+    "rating": np.where(np.arange(60) < 3, 6.0, 7.0),
 }
 ESTIMANDS = """estimands:
   nil: mean(flat) - mean(base)
@@ -24,6 +26,8 @@ ESTIMANDS = """estimands:
   misses: mean(not hit)
   chance: mean(half)
   auc: auroc(base, half)
+  missed: mean(miss)
+  rated: mean(rating)
 """
 ABSENT = [
     "nil within ±0.5",
@@ -45,6 +49,12 @@ ABSENT = [
     "logit(hits + 0.001) < -2",
     "1 - hits > 0.9",
     "misses > 0.9",
+    "missed > 0.9",
+    "missed > 0.3",
+    "1 - missed < 0.1",
+    "abs(missed - 0.5) > 0.3",
+    "rated > 6",
+    "rated != 4",
     "abs(chance - 0.5) < 0.3",
     "auc > 0.1",
     "big within [2, 4]",
@@ -58,7 +68,9 @@ REFUTED = ["nil > 0.5", "big within ±0.5", "big < 0", "hits > 0.5"]
 def study(rules, bound, more="", estimands=ESTIMANDS):
     gate = f"gates: {{moves: {{require: mean(high) - mean(base) > {bound}, control: true}}}}"
     verdicts = "".join(f"\n  V{n}: {rule}" for n, rule in enumerate(rules))
-    yaml = registered(COLUMNS, f"{estimands}{gate}\nverdicts:{verdicts}\n{more}")
+    yaml = registered(
+        COLUMNS, f"{estimands}{gate}\nverdicts:{verdicts}\n{more}", ranges={"rating": [1, 7]}
+    )
     return prepared(yaml, data=COLUMNS)
 
 

@@ -160,3 +160,10 @@ def test_the_square_of_a_difference_that_may_be_zero_may_be_zero():
     square = f"{difference} * {difference}"
     for expression in (square, f"sqrt({square} + 0.5 * ({square}))"):
         assert estimate(expression, two_groups(3, 20, 5, 20)).low == 0
+
+
+def test_zeros_and_ones_that_are_registered_as_numbers_get_a_rates_interval():
+    columns = {"x": (np.arange(40) < 2) * 1.0}
+    exact = stats.binomtest(2, 40).proportion_ci()
+    assert limits(estimate("mean(x)", columns)) == pytest.approx(tuple(exact), rel=0.02)
+    assert estimate("mean(x)", columns, method="t").method == "t"

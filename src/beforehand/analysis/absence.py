@@ -3,22 +3,79 @@
 from __future__ import annotations
 
 from functools import lru_cache
-from math import isnan
+from math import isfinite, isnan, nan
+from typing import NamedTuple
 
 import numpy as np
 
 from beforehand.analysis.logic import TRUE, UNKNOWN, is_band, truth_of
 from beforehand.contract.linear_forms import linear
-from beforehand.contract.plan import Clause, Operation, Quantity, RowOperation, Term
+from beforehand.contract.plan import Clause, Operation, Plan, Quantity, RowOperation, Term
+from beforehand.contract.ranges import row_range, value_range
+from beforehand.stats.models import PREDICTION
 from beforehand.stats.operators import OPERATORS
 
 
-def judge(clause: Clause, low: float, high: float, rounding: float, *, sensitive: bool) -> float:
+class FailedControl(NamedTuple):
+    """A quantity whose measure was not shown to move, and so may be stuck."""
+
+    gates: tuple[str, ...]
+    extremes: tuple[float, ...]
+    """Its values if the measure were stuck at the floor of its range, or at the ceiling."""
+
+
+def judge(
+    clause: Clause, low: float, high: float, rounding: float, failed: FailedControl | None
+) -> float:
     """A clause's truth. If its measure failed a positive control, only a seen effect decides it."""
     truth = float(truth_of(clause, low, high, rounding))
-    if sensitive or (truth == TRUE and not rests_on_absence(clause, low, high, rounding)):
+    if failed is None:
         return truth
-    return UNKNOWN
+    if truth != TRUE or rests_on_absence(clause, low, high, rounding):
+        return UNKNOWN
+    return UNKNOWN if _may_be_stuck(clause, low, high, failed.extremes) else TRUE
+
+
+def _may_be_stuck(clause: Clause, low: float, high: float, extremes: tuple[float, ...]) -> bool:
+    """Whether a floor or a ceiling satisfies a clause, and the interval comes near it.
+
+    Nothing says whether a column records hits or misses, so `mean(miss) > 0.9` is no more an effect
+    than `mean(hit) < 0.1`. Near is as near as the bound is to either end, or to no effect.
+    """
+    marks = (*extremes, *null_values(clause.quantity))
+    margin = min(
+        abs(bound - mark) for bound in _bounds(clause) for mark in marks if not isnan(mark)
+    )
+    return any(_holds_at(clause, end) and low - margin <= end <= high + margin for end in extremes)
+
+
+@np.errstate(all="ignore")
+def extremes_of(quantity: Quantity, plan: Plan) -> tuple[float, ...]:
+    """A quantity's values with every term at its floor, and at its ceiling, if all have them."""
+
+    def value(part: Quantity, end: int) -> float:
+        if isinstance(part, Operation):
+            return float(OPERATORS[part.operator](*(value(each, end) for each in part.operands)))
+        return _floor_and_ceiling(part, plan)[end] if isinstance(part, Term) else part
+
+    found = (value(quantity, end) for end in (0, 1))
+    return tuple(float(np.clip(each, -1e150, 1e150)) for each in found if not isnan(each))
+
+
+def _floor_and_ceiling(term: Term, plan: Plan) -> tuple[float, float]:
+    """NaN for a term that has none. A range about zero is that of a change, which rests at zero."""
+    ends: tuple[float, float] | None = None
+    if term.is_rate or term.estimator is PREDICTION:
+        ends = value_range(term)
+    if not (ends and isfinite(ends[1])) and term.arguments:
+        is_level = term.estimator.measures == "location" or term.estimator is PREDICTION
+        ends = row_range(term.arguments[0], plan.tables[term.table].spec) if is_level else None
+    return ends if ends and not ends[0] < 0 < ends[1] else (nan, nan)
+
+
+def _bounds(clause: Clause) -> list[float]:
+    ends = (clause.low, clause.high) if clause.excludes is None else (clause.excludes,)
+    return list(filter(isfinite, ends))
 
 
 def rests_on_absence(clause: Clause, low: float, high: float, rounding: float) -> bool:
@@ -31,12 +88,11 @@ def rests_on_absence(clause: Clause, low: float, high: float, rounding: float) -
     truth = truth_of(clause, low, high, rounding)
     if truth == UNKNOWN or (truth == TRUE and is_band(clause)):
         return bool(truth == TRUE)
-    bounds = (clause.low, clause.high) if clause.excludes is None else (clause.excludes,)
     for null in null_values(clause.quantity):
         if isnan(null):
             return True
         if _holds_at(clause, null) == (truth == TRUE):
-            margin = min(abs(bound - null) for bound in bounds if np.isfinite(bound)) + rounding
+            margin = min(abs(bound - null) for bound in _bounds(clause)) + rounding
             if truth != TRUE:  # an effect that is nearer the bound than the null is not absent
                 margin /= 2
             if not (low > null + margin or high < null - margin):

@@ -73,14 +73,17 @@ def _finite(value: float | None) -> float | None:
 
 
 class Estimation:
-    def __init__(self, plan: Plan, tables: Mapping[str, Table], look: int | None = None) -> None:
+    def __init__(
+        self, plan: Plan, tables: Mapping[str, Table] | TermFormulas, look: int | None = None
+    ) -> None:
         self.plan, self.look = plan, look
-        self.terms = TermFormulas(plan, tables)
+        self.terms = tables if isinstance(tables, TermFormulas) else TermFormulas(plan, tables)
         spec = plan.contract.interval
         self.intervals = Intervals(
             self.terms.index.design, METHODS[spec.method], spec.resamples, spec.seed
         )
-        self._skipped = {n: t.stage for n, t in plan.tables.items() if t.stage and n not in tables}
+        held = self.terms.flows
+        self._skipped = {n: t.stage for n, t in plan.tables.items() if t.stage and n not in held}
         self._measured: dict[Quantity, Measurement] = {}
 
     def point(self, quantity: Quantity) -> Measurement:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from beforehand.analysis.absence import FailedControl, extremes_of
 from beforehand.analysis.estimation import Estimation
 from beforehand.analysis.logic import TRUE, UNKNOWN, bounds_of, combine, truth_of
 from beforehand.analysis.results import GateCheck, GateResult
@@ -12,7 +13,7 @@ from beforehand.contract.plan import Gate, Quantity, Term, clauses_in, terms_in
 
 class Gates:
     def __init__(self, estimation: Estimation) -> None:
-        gates = estimation.plan.gates
+        self._plan, gates = estimation.plan, estimation.plan.gates
         self.results = {name: _judged(gate, estimation) for name, gate in gates.items()}
         self._places = {name: place for place, name in enumerate(gates)}
         self._failed: dict[Term, list[str]] = defaultdict(list)
@@ -30,8 +31,9 @@ class Gates:
         """The positive controls that were tested, and that guard any of a quantity's terms."""
         return self._guarding(self._controls, quantity)
 
-    def failed_controls(self, quantity: Quantity) -> tuple[str, ...]:
-        return tuple(name for name in self.controls(quantity) if not self.results[name].passed)
+    def failed_control(self, quantity: Quantity) -> FailedControl | None:
+        failed = tuple(name for name in self.controls(quantity) if not self.results[name].passed)
+        return FailedControl(failed, extremes_of(quantity, self._plan)) if failed else None
 
     def wholly_controlled(self, quantity: Quantity) -> bool:
         return all(term in self._controls for term in terms_in(quantity))

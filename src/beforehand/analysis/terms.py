@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cache, lru_cache, partial
-from itertools import product
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from beforehand.analysis.models.frame import ModelFrame
 from beforehand.analysis.units import index_units
 from beforehand.contract.plan import (
     Cell,
-    GroupSummary,
     Model,
     ModelFormula,
     ModelTerm,
@@ -26,14 +24,12 @@ from beforehand.contract.plan import (
     RowOperation,
     Term,
     columns_in,
-    is_boolean,
 )
-from beforehand.contract.sections import TableSpec
+from beforehand.contract.ranges import row_range
 from beforehand.stats.design import Codes, Floats
 from beforehand.stats.estimators import MEAN
 from beforehand.stats.estimators.rate import Rate
 from beforehand.stats.formula import Apply, Formula
-from beforehand.stats.operators import OPERATORS
 from beforehand.stats.statistic import Condition, NoInterval, Rows, Source
 from beforehand.tables.table import Table
 
@@ -43,7 +39,7 @@ class TermFormulas:
         frames = {n: t.rows for n, t in tables.items() if n in plan.tables and len(t.rows)}
         self.index = index_units(plan, frames)
         self._plan = plan
-        self._held = {name: table.flow for name, table in tables.items()}
+        self.flows = {name: table.flow for name, table in tables.items()}
         self._columns = {n: Columns(frame, plan.tables[n].spec) for n, frame in frames.items()}
         self._term = lru_cache(max(ROOM // (8 * self.index.design.units.count + 1), 4))(self._read)
         self._fits: dict[Model, Attempts] = {}
@@ -71,7 +67,7 @@ class TermFormulas:
 
     def columns(self, name: str) -> Columns:
         if name not in self._columns:
-            lack = "no rows left" if name in self._held else "no data"
+            lack = "no rows left" if name in self.flows else "no data"
             raise NoInterval(f'the table "{name}" has {lack}')
         return self._columns[name]
 
@@ -90,6 +86,8 @@ class TermFormulas:
         rows, values, chosen = self._rows(term)
         if term.estimator is MEAN and _counts_truths(term.arguments[0], self._columns[term.table]):
             return self._rates(term, term.arguments[0], rows, chosen)
+        if term.estimator is MEAN and not rows.bounds and _are_zeros_and_ones(values[0]):
+            rows = replace(rows, bounds=(0.0, 1.0))  # a rate, though it is registered as a number
         return term.estimator.compute(rows, *values, *term.constants)
 
     def positions(self, term: Term) -> Codes:
@@ -126,12 +124,12 @@ class TermFormulas:
             term.text,
             float(columns.magnitudes(argument)[chosen].max()) if derived else 0.0,
             self._source(term, argument),
-            _range_of(argument, self._plan.tables[term.table].spec),
+            row_range(argument, self._plan.tables[term.table].spec),
         )
         return rows, values, chosen
 
     def _require_labels(self, term: Term) -> None:
-        gold, flow = self._plan.tables[term.table].spec.gold, self._held[term.table]
+        gold, flow = self._plan.tables[term.table].spec.gold, self.flows[term.table]
         if gold and flow.unlabelled_rows and gold.column in term.columns:
             lacking = f"{flow.unlabelled_rows:,} of the {flow.gold_rows:,} rows"
             raise NoInterval(f"labels are awaited for {lacking} of the gold subset")
@@ -178,40 +176,8 @@ class TermFormulas:
         return self._condition(table, row)
 
 
-def _range_of(row: RowExpression, spec: TableSpec) -> tuple[float, float] | None:
-    """The bounds of a score that is made from booleans and columns with registered ranges.
-
-    A difference of two such columns gets none, so that it is treated as a contrast of their means.
-    """
-    if is_boolean(row, spec):
-        return 0.0, 1.0
-    match row:
-        case float():
-            return row, row
-        case Cell(column):
-            return spec.ranges.get(column)
-        case GroupSummary("pass_at"):
-            return 0.0, 1.0
-        case GroupSummary("mean" | "median" | "min" | "max" | "quantile" | "last", (inner, *_)):
-            return _range_of(inner, spec)
-        case RowOperation(operator, operands):
-            operands = operands[operator == "if" :]
-            ranges = [each for operand in operands if (each := _range_of(operand, spec))]
-            constants = [isinstance(operand, float) for operand in operands]
-            if len(ranges) < len(operands):
-                return None
-            if operator in ("average", "min", "max", "if"):
-                ends = [end for each in ranges for end in each]
-            elif (
-                operator in ("+", "neg")
-                or (operator in ("-", "*") and any(constants))
-                or (operator == "/" and constants[1])
-            ):
-                ends = [float(OPERATORS[operator](*corner)) for corner in product(*ranges)]
-            else:
-                return None
-            return min(ends), max(ends)
-    return None
+def _are_zeros_and_ones(values: Floats) -> bool:
+    return bool(values.max() == 1 and values.min() == 0 and not (values % 1).any())
 
 
 def _counts_truths(row: RowExpression, columns: Columns) -> bool:

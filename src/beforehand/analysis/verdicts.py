@@ -51,7 +51,7 @@ class _Evidence:
     for_posterior: Estimate
     """The same, at the level of `bayes.threshold` if one is registered."""
     share: float
-    failed_controls: tuple[str, ...]
+    failed_control: absence.FailedControl | None
     verdict_share: float
     """Its verdict's part of the error, where verdicts share it."""
 
@@ -59,8 +59,12 @@ class _Evidence:
         interval = self.interval
         if interval.blocked_by or interval.limits is None:
             return UNKNOWN
-        sensitive = not self.failed_controls
-        return absence.judge(clause, *interval.limits, self.rounding, sensitive=sensitive)
+        return absence.judge(clause, *interval.limits, self.rounding, self.failed_control)
+
+    @property
+    def failed_gates(self) -> tuple[str, ...]:
+        controls = self.failed_control.gates if self.failed_control else ()
+        return *self.interval.blocked_by, *controls
 
 
 @dataclass(frozen=True)
@@ -116,7 +120,7 @@ class VerdictRules:
                 self._interval(clause, 2 * threshold - 1, own) if threshold else interval
             )
             rounding = self.estimation.measure(clause.quantity).rounding
-            failed = self.gates.failed_controls(clause.quantity)
+            failed = self.gates.failed_control(clause.quantity)
             found.append(_Evidence(interval, rounding, for_posterior, part, failed, share))
         return found
 
@@ -142,9 +146,9 @@ class VerdictRules:
     def _by_factor(self, rule: Rule, evidence: list[_Evidence]) -> Judged | None:
         if not self._factors:
             return None
-        own, sensitive = evidence[0], not evidence[0].failed_controls
+        own = evidence[0]
         return self._factors.judge(
-            rule, own.interval, own.rounding, own.verdict_share, sensitive=sensitive
+            rule, own.interval, own.rounding, own.verdict_share, own.failed_control
         )
 
     def _posterior_of(self, rule: Rule) -> Posterior | None:
@@ -155,8 +159,7 @@ class VerdictRules:
         clauses = list(clauses_in(rule))
         results = tuple(map(self._clause, clauses, evidence))
         stopped = (e for e, r in zip(evidence, results, strict=True) if r.truth == "blocked")
-        gates = (gate for e in stopped for gate in (*e.interval.blocked_by, *e.failed_controls))
-        blocked_by = tuple(dict.fromkeys(gates))
+        blocked_by = tuple(dict.fromkeys(gate for each in stopped for gate in each.failed_gates))
         result = partial(
             VerdictResult,
             family=verdict.family,
@@ -264,7 +267,7 @@ class VerdictRules:
         if self.details and measured.interval and interval.limits:
             p_value = logic.p_value(clause, measured.interval, tail, evidence.rounding)
         truth, controls = self._decided(clause, [evidence]), self.gates.controls(clause.quantity)
-        blocked = interval.blocked_by or (evidence.failed_controls and truth == UNKNOWN)
+        blocked = interval.blocked_by or (evidence.failed_control and truth == UNKNOWN)
         limits = interval.limits if self.details or controls else None
         absent = limits is not None and absence.rests_on_absence(clause, *limits, evidence.rounding)
         if self.estimation.plan.contract.decide == "factor" and limits:
@@ -314,8 +317,8 @@ def _on_posterior(
     posterior: Posterior | None, rule: Rule, evidence: list[_Evidence], *, guarded: bool = True
 ) -> float:
     intervals = [each.for_posterior for each in evidence]
-    sensitive = [not each.failed_controls for each in evidence]
-    return posterior.truth(rule, intervals, sensitive, guarded=guarded) if posterior else UNKNOWN
+    controls = [each.failed_control for each in evidence]
+    return posterior.truth(rule, intervals, controls, guarded=guarded) if posterior else UNKNOWN
 
 
 def _reads_model(rule: Rule) -> bool:

@@ -40,7 +40,12 @@ class BayesFactors:
         self._log: Callable[[Clause, float], float] = cache(self._log_factor)
 
     def judge(
-        self, rule: Rule, interval: Estimate, rounding: float, share: float, *, sensitive: bool
+        self,
+        rule: Rule,
+        interval: Estimate,
+        rounding: float,
+        share: float,
+        failed_control: absence.FailedControl | None,
     ) -> Judged:
         """`interval` is the clause's, at the level that goes with its `share` of the error.
 
@@ -66,8 +71,8 @@ class BayesFactors:
             if on_interval != truth and not (for_the_null and on_interval == UNKNOWN):
                 truth = UNKNOWN
                 withheld = "The Bayes factor passes its threshold, but the interval does not agree."
-            elif not sensitive:
-                truth = absence.judge(clause, *limits, rounding, sensitive=False)
+            elif failed_control:
+                truth = absence.judge(clause, *limits, rounding, failed_control)
         sign = 1 if logic.combine(rule, [TRUE]) == TRUE else -1
 
         def value(scale: float) -> float:

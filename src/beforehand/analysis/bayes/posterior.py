@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from beforehand.analysis.absence import judge
+from beforehand.analysis.absence import FailedControl, judge
 from beforehand.analysis.bayes.priors import why_foregone
 from beforehand.analysis.logic import FALSE, TRUE, UNKNOWN, combine, truth_of
 from beforehand.analysis.results import Density, Estimate, PosteriorSummary
@@ -48,21 +48,21 @@ class Posterior:
         self,
         rule: Rule,
         intervals: Sequence[Estimate],
-        sensitive: Sequence[bool],
+        controls: Sequence[FailedControl | None],
         *,
         guarded: bool = True,
     ) -> float:
         """Judge a rule clause by clause, given each clause's interval at the posterior's level.
 
         The whole rule must also be as probable, or as improbable, as its laxest clause asks.
-        `sensitive` is false for each clause whose measure failed a positive control.
+        `controls` has an entry for each clause too.
         """
 
-        def of(clause: Clause, interval: Estimate, moves: bool) -> float:
+        def of(clause: Clause, interval: Estimate, failed: FailedControl | None) -> float:
             limits = None if interval.blocked_by else self._limits(clause, interval, guarded)
-            return judge(clause, limits[0], limits[1], 0, sensitive=moves) if limits else UNKNOWN
+            return judge(clause, limits[0], limits[1], 0, failed) if limits else UNKNOWN
 
-        truth = float(combine(rule, map(of, clauses_in(rule), intervals, sensitive)))
+        truth = float(combine(rule, map(of, clauses_in(rule), intervals, controls)))
         if truth in (TRUE, FALSE):
             agreeing = (self._in_each_draw(rule) == truth).mean()
             return truth if agreeing >= min(map(threshold_of, intervals)) else UNKNOWN

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import combinations
 
-from beforehand.contract.linear_forms import linear, value_range
+from beforehand.contract.linear_forms import linear
 from beforehand.contract.plan import (
     Clause,
     Estimand,
@@ -19,6 +19,7 @@ from beforehand.contract.plan import (
     is_boolean,
     terms_in,
 )
+from beforehand.contract.ranges import value_range
 from beforehand.contract.sections import NormalPrior
 from beforehand.errors import suggest
 from beforehand.stats.bayes.regression.distribution import Distribution
