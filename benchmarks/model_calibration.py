@@ -32,6 +32,15 @@ def trial(rng: Rng, treated: int, controls: int, outcome: str = "normal") -> pd.
     return _rows(np.arange(len(x)), arm, x=x, **_outcome(rng, outcome, 0.6 * x))
 
 
+def lopsided(rng: Rng, treated: int, outcome: str) -> pd.DataFrame:
+    """A few people against fifty, with an outcome that most of them share."""
+    count = treated + 50
+    y = (rng.random(count) < 0.2) * rng.exponential(size=count)
+    if outcome == "ceiling":
+        y = rng.choice([1, 2, 3, 4, 5], count, p=[0.02, 0.03, 0.05, 0.15, 0.75])
+    return _rows(np.arange(count), np.arange(count) < treated, x=rng.normal(size=count), y=y)
+
+
 def clusters(
     rng: Rng, count: int, outcome: str, *, within: bool = False, sd: float = 0.5
 ) -> pd.DataFrame:
@@ -101,6 +110,12 @@ DESIGNS = {
     "ANCOVA, 20 v 20": Design(partial(trial, treated=20, controls=20), ANCOVA),
     "ANCOVA, 8 v 40, the eight with thrice the spread": Design(
         partial(trial, treated=8, controls=40, outcome="unequal"), ANCOVA
+    ),
+    "ANCOVA, Likert with a ceiling, 8 v 50": Design(
+        partial(lopsided, treated=8, outcome="ceiling"), ANCOVA
+    ),
+    "linear, four in five values zero, 5 v 50": Design(
+        partial(lopsided, treated=5, outcome="zeros"), "y ~ arm"
     ),
     "linear, 4 + 4 clusters": Design(partial(clusters, count=8, outcome="normal"), "y ~ arm"),
     "joint test of three arms, 9 clusters": Design(

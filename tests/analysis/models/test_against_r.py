@@ -136,11 +136,12 @@ def test_an_estimand_has_rs_estimate_error_and_degrees_of_freedom(call):
     found = fitted(*table, model, estimand).estimands["e0"]
     assert (found.estimate, found.standard_error) == pytest.approx((estimate, error), rel=2e-5)
     assert (found.df or np.inf) == pytest.approx(df or np.inf, rel=1e-4)
-    if "Knapp" not in found.method and "minimum χ²" not in found.method:
-        half_width = error * stats.t.ppf(0.975, df or np.inf)
-        assert found.limits == pytest.approx(
-            (estimate - half_width, estimate + half_width), abs=error / 1e3
-        )
+    low, high = stats.t.interval(0.95, df or np.inf, estimate, error)
+    if "widened" in found.method:
+        assert found.low < low + error / 1e3
+        assert found.high > high - error / 1e3
+    elif "minimum χ²" not in found.method:
+        assert found.limits == pytest.approx((low, high), abs=error / 1e3)
 
 
 @pytest.mark.parametrize(
@@ -247,7 +248,7 @@ def test_a_meta_analysis_has_metafors_heterogeneity():
     assert (heterogeneity.q, heterogeneity.i_squared) == pytest.approx(
         (211.2458, 0.9144534), rel=1e-5
     )
-    assert pooled.high == pytest.approx(0.3443969 + 0.1562145 * stats.t.ppf(0.975, 13), rel=1e-5)
+    assert pooled.high == pytest.approx(0.6895902, rel=1e-5)  # with test = "adhoc"
     # rma.mv(effect, se^2, random = ~ 1 | paper/study, data = s)
     found = fitted(*META, "{formula: effect ~ 1 + (1 | paper/study), se: se}", "fit[intercept]")
     assert (found.estimands["e0"].estimate, found.estimands["e0"].df) == pytest.approx(
@@ -261,9 +262,13 @@ def test_a_meta_analysis_has_metafors_heterogeneity():
 def test_studies_that_agree_better_than_chance_get_no_narrower_an_interval_for_it():
     table = studies(seed=5, tau=0).assign(se=lambda rows: 2 * rows.se)
     # rma(effect, sei = se) gives these limits; with test = "knha", the lower one is 0.1656369.
-    for model in (POOLED, "{formula: effect ~ 1, se: se}"):
-        pooled = fitted(table, STUDIES, model, "fit[intercept]").estimands["e0"]
-        assert pooled.limits == pytest.approx((0.07587201, 0.4565251), rel=1e-6)
+    limits = np.array([0.07587201, 0.4565251])
+    common = fitted(table, STUDIES, "{formula: effect ~ 1, se: se}", "fit[intercept]")
+    assert common.estimands["e0"].limits == pytest.approx(tuple(limits), rel=1e-6)
+    # With test = "adhoc", the error is the same, and the quantile is t's.
+    adhoc = stats.t.interval(0.95, 13, limits.mean(), np.ptp(limits) / 2 / stats.norm.ppf(0.975))
+    pooled = fitted(table, STUDIES, POOLED, "fit[intercept]").estimands["e0"]
+    assert pooled.limits == pytest.approx(adhoc, rel=1e-5)
     tau = fitted(table, STUDIES, POOLED, "fit[sd=study]").estimands["e0"]
     assert (tau.estimate, tau.low) == (0, 0)
     assert tau.high > 0.05
@@ -303,3 +308,29 @@ def test_a_predicted_chance_has_its_limits_on_the_logit_scale():
     chance = fitted(*PEOPLE, LOGISTIC % CLASSICAL, RISKS[0]).estimands["e0"]
     limits = special.expit(0.8251839 + 0.3605151 * stats.norm.ppf([0.025, 0.975]))
     assert chance.limits == pytest.approx(tuple(limits), rel=1e-5)
+
+
+def test_cr3_is_the_jackknife_over_clusters_and_guards_a_clustered_cox_model():
+    fit, table = fit_of(*SITES, ANCOVA), patients()
+    x, y = fit.data.x.values, fit.data.outcome
+    others = (fit.data.units != unit for unit in range(table.site.nunique()))
+    changes = np.array([np.linalg.lstsq(x[rows], y[rows])[0] for rows in others]) - fit.parameters
+    covariance = fit.basis @ fit.errors.cr3().covariance @ fit.basis.T
+    assert covariance == pytest.approx(changes.T @ changes)
+    found = fitted(*SITES, COX % "", HIGH).estimands["e0"]
+    assert found.method.endswith("widened by CR3 t")
+    assert found.high - found.estimate > 1.02 * found.standard_error * stats.t.ppf(0.975, found.df)
+
+
+@pytest.mark.filterwarnings("ignore:Precision loss")
+def test_a_small_group_at_the_ceiling_gets_students_interval_and_not_a_narrow_robust_one():
+    few, rest = [5.0] * 8, [5.0] * 36 + [4.0] * 8 + [3.0] * 3 + [2.0, 1.0, 1.0]
+    table = {"few": np.arange(58) < 8, "y": few + rest}
+    more = "verdicts:\n  Higher: e0 > 0"
+    found = fitted(
+        table, "columns: {few: boolean, y: number}", "y ~ few", "fit[few=true]", more=more
+    )
+    assert stats.ttest_ind(few, rest, equal_var=False).pvalue < 0.001
+    student = stats.ttest_ind(few, rest).confidence_interval()
+    assert found.estimands["e0"].limits == pytest.approx(tuple(student))
+    assert found.verdicts["Higher"].status == "inconclusive"

@@ -90,7 +90,7 @@ verdicts:
 @pytest.fixture(scope="module")
 def clustered():
     store = Store()
-    return store, analyse(*prepared(CLASSES + READ, data=classes()), store=store)
+    return store, analyse(*prepared(f"{CLASSES}{READ}decide: both", data=classes()), store=store)
 
 
 def test_under_the_default_priors_a_linear_models_posterior_is_nearly_least_squares(clustered):
@@ -128,7 +128,13 @@ def test_a_likelihood_that_ignores_clustering_does_not_confirm(clustered, decide
     assert verdicts["Rises"].status == "confirmed"
 
 
-def test_nor_does_it_under_priors_of_its_own_or_with_unequal_variances():
+def test_unless_it_is_to_decide_such_a_model_has_no_posterior():
+    found = analyse(*prepared(CLASSES + READ.partition("  overall")[0], data=classes()))
+    assert found.estimands["effect"].posterior is None
+    assert "overconfident" in found.posterior.models["fit"].reason
+
+
+def test_a_likelihood_does_not_confirm_under_priors_of_its_own_with_unequal_variances():
     rng, few = np.random.default_rng(1), np.arange(130) < 10
     noise = np.r_[4 * stats.norm.ppf(np.linspace(0.05, 0.95, 10)), rng.normal(size=120)]
     table = {"few": few, "y": 1.8 * few + noise}
@@ -146,7 +152,7 @@ def test_fits_to_other_units_are_independent():
     table = pd.concat(
         [classes().assign(wing="east"), classes().assign(wing="west", room=lambda t: t.room + 12)]
     )
-    more = "estimands:\n  e by wing: fit[pre]\n  gap: e[east] - e[west]\n"
+    more = "estimands:\n  e by wing: fit[pre]\n  gap: e[east] - e[west]\ndecide: both"
     found = analyse(*prepared(CLASSES + more, data=table))
     one, gap = (np.ptp(credible(found, name)) for name in ("e[east]", "gap"))
     assert gap == pytest.approx(np.sqrt(2) * one, rel=0.08)

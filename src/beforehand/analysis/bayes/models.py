@@ -120,7 +120,7 @@ class ModelPosterior:
         nothing = np.full((len(self.parameters), count), np.nan)
         others = [self.priors.widened(width) for width in OTHER_PRIORS.values()]
         others += [self.defaults] * with_defaults
-        if reason := self._too_large(rows.work):
+        if reason := self._why_not_sampled(rows.work):
             result = PosteriorResult(model=self.words, converged=False, reason=reason)
             return Part(result, nothing, [nothing] * len(others))
         note(f"Sampling the posterior of {self.model.name}…")
@@ -150,8 +150,13 @@ class ModelPosterior:
 
         return Part(result, values(sample.draws), [marginals(sample.under(p)) for p in others])
 
-    def _too_large(self, work: int) -> str | None:
+    def _why_not_sampled(self, work: int) -> str | None:
         counts = self._estimation.plan.contract.posterior_decides or self.has_own_priors
+        if not (counts or self._fitted.fit.likelihood_allows_for_units):
+            return (
+                f'its likelihood takes the rows of one "{self._fitted.frame.spec.unit}" to be '
+                "independent, so it would be overconfident; a random effect would allow for them"
+            )
         times = _WHEN_IT_COUNTS if counts else 1
         effects = sum(block.count * block.width for block in self._fitted.fit.data.blocks)
         if work <= times * _MOST_VALUES and effects <= times * _MOST_EFFECTS:

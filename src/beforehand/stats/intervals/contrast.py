@@ -145,8 +145,7 @@ class Contrast:
         if not linear or (part := self if self.is_linear else self.of(linear)).flat:
             return ()
         found, n = skewness(part.influence), max(len(part.held), 3)
-        error = np.sqrt(6 * (n - 2) / (n * (n + 1) * (n + 3)))
-        if abs(found) <= max(_EVIDENT * error, _HARMFUL_SKEWNESS):
+        if abs(found) <= _HARMFUL_SKEWNESS or not is_evidently_skewed(part.influence, n):
             return ()
         side, limit = ("right", "upper") if found > 0 else ("left", "lower")
         shown = f"{found * np.sqrt(n):.1f}".replace("-", "−")
@@ -166,3 +165,9 @@ def skewness(influence: Floats) -> float:
     """The skewness of an estimate: that of its units over the root of their number."""
     scaled = influence / np.sqrt(influence @ influence)
     return float((scaled * scaled) @ scaled)
+
+
+def is_evidently_skewed(deviations: Floats, count: int) -> bool:
+    """Whether so many normal values would be this skewed less than one time in ten."""
+    error = np.sqrt(6 * (count - 2) / (count * (count + 1) * (count + 3)))
+    return bool(abs(skewness(deviations)) > _EVIDENT * error)

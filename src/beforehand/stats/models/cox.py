@@ -10,7 +10,9 @@ from statsmodels.duration.hazard_regression import PHReg
 
 from beforehand.stats.design import Floats
 from beforehand.stats.models.risk_sets import RiskSets
+from beforehand.stats.models.robust import ClusterRobust
 from beforehand.stats.models.solution import SEPARATED, FixedEffects, Working
+from beforehand.stats.models.wald import Wald
 from beforehand.stats.statistic import NoInterval
 
 
@@ -33,6 +35,13 @@ class ProportionalHazards(FixedEffects):
             options={"gtol": 1e-4 * np.sqrt(len(data)), "maxiter": 30},
         ).x
         self.require_maximum()
+
+    def errors(self) -> Wald:
+        """CR2 leaves out the clusters' leverage on the baseline hazard, so CR3 guards it."""
+        errors = super().errors()
+        if isinstance(errors, ClusterRobust) and errors.residual_df + 1 < len(self.data):
+            errors.guard = errors.cr3()
+        return errors
 
     @cached_property
     def _sets(self) -> RiskSets:

@@ -67,18 +67,19 @@ class Fit:
                 "The fit is singular: a random effect's variance is estimated as zero, or its "
                 "correlation as ±1."
             )
-        if not self._allows_for_units():
+        if not (self.likelihood_allows_for_units or (data.robust and not data.blocks)):
             found.append(
                 "The model takes a unit's rows to be independent, so its intervals may be too "
                 "narrow."
             )
         return tuple(found)
 
-    def _allows_for_units(self) -> bool:
-        """Whether each unit has one row, a cluster, a random effect or a fixed one of its own."""
+    @cached_property
+    def likelihood_allows_for_units(self) -> bool:
+        """Whether each unit has one row, or a stratum or an effect of its own."""
         data, units = self.data, numbered(self.data.units)
         sizes = np.bincount(units)
-        if sizes.max() == 1 or (data.robust and not data.blocks):
+        if sizes.max() == 1:
             return True
         groupings = [*(block.groups for block in data.blocks), data.strata]
         if any(g is not None and is_nested(units, g) and is_nested(g, units) for g in groupings):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from beforehand.stats.intervals.contrast import is_evidently_skewed
 from beforehand.stats.models.solution import FixedEffects, Working
 from beforehand.stats.models.wald import Wald
 from beforehand.stats.statistic import ROUNDING, NoInterval
@@ -29,6 +30,15 @@ class LeastSquares(FixedEffects):
 
     def linearised(self) -> Working:
         return self._working
+
+    def errors(self) -> Wald:
+        """With skewed residuals a small group often shows too little spread, and robust errors
+        then confirm far too often. So the classical ones, which pool the spread, guard them.
+        """
+        errors = super().errors()
+        if self.data.robust and is_evidently_skewed(self._working.residuals, len(self.data)):
+            errors.guard = self.classical()
+        return errors
 
     def classical(self) -> Wald:
         if self.residual_sd is None:

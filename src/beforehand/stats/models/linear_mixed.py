@@ -14,7 +14,7 @@ from beforehand.stats.intervals.interval import Interval, first_root
 from beforehand.stats.models.linear import LeastSquares
 from beforehand.stats.models.mixed import STEP, Mixed
 from beforehand.stats.models.solution import UNCONVERGED
-from beforehand.stats.models.wald import SATTERTHWAITE, BetweenWithin, Wald
+from beforehand.stats.models.wald import SATTERTHWAITE, BetweenWithin, SameDf, Wald
 from beforehand.stats.statistic import NoInterval
 
 
@@ -31,7 +31,10 @@ class LinearMixed(Mixed):
         self._outcome = data.outcome - data.offset - self.x @ self._plain.parameters
         matrices = self.matrices(self._outcome, self._weights, np.zeros(len(data)))
         self._optimiser = LMMOptimizer(matrices, REML=True)
-        self._evaluated = lru_cache(4)(lambda theta: self._evaluate(np.array(theta)))
+        # The Hessian and Satterthwaite's derivatives step along each variance to the same points.
+        self._evaluated = lru_cache(min(4 + self.variances * (self.variances + 1), 64))(
+            lambda theta: self._evaluate(np.array(theta))
+        )
         self.settle(self._optimise())
         self.parameters = self._plain.parameters + self._solved(self.optimum).beta
         self.residual_sd = self.sigma(self.optimum) if data.se is None else None
@@ -106,11 +109,11 @@ class _Satterthwaite(Wald):
         references = [SATTERTHWAITE, "Kuznetsova, Brockhoff and Christensen (2017)"]
         super().__init__(covariance, "Satterthwaite's t", references, rows - columns)
         self._spread, self._cap = fit.optimum_covariance, None
+        at, scale = fit.differenced
         self._derivatives = np.array(
             [
-                (fit.covariance(fit.optimum + step) - fit.covariance(fit.optimum - step))
-                / (2 * step.sum())
-                for step in np.diag(STEP * fit.steps())
+                (fit.covariance(at + step) - fit.covariance(at - step)) / (2 * step.sum())
+                for step in np.diag(STEP * scale)
             ]
         )
         if fit.singular:
@@ -145,7 +148,10 @@ class MetaAnalysis(LinearMixed):
         return float(self._solved(at).pwrss / self._sigma**2)
 
     def errors(self) -> Wald:
-        """Where the studies agree better than chance, Knapp and Hartung's errors are too small."""
+        """Where the studies agree better than chance, Knapp and Hartung's errors are too small.
+
+        Their modified interval, which never shrinks the plain errors, then guards it.
+        """
         covariance, (rows, columns) = self.covariance(self.optimum), self.x.shape
         scale = self._q(self.optimum) / (rows - columns)
         references = ["Knapp and Hartung (2003)"]
@@ -153,7 +159,8 @@ class MetaAnalysis(LinearMixed):
             covariance * max(scale, 1e-12), "Knapp–Hartung t", references, self.x, self.data.blocks
         )
         if scale < 1:
-            errors.guard = Wald(covariance, "Wald's z", ["Jackson et al. (2017)"])
+            title, references = "its modified form", ["Jackson et al. (2017)"]
+            errors.guard = SameDf(errors, covariance, title, references, errors.residual_df)
         return errors
 
     def sd_interval(self, block: int, column: int) -> Interval:

@@ -33,6 +33,8 @@ class Mixed(Solution):
     optimum: Floats
     """The parameters of `deviance` at its minimum."""
     optimum_covariance: Floats
+    differenced: tuple[Floats, Floats]
+    """Where that was found, a Newton step from the optimum; and the parameters' scales there."""
 
     @abstractmethod
     def deviance(self, at: Floats) -> float:
@@ -115,7 +117,7 @@ class Mixed(Solution):
         return scale
 
     def _finish(self) -> bool:
-        scale, at = self.steps(), self.optimum
+        at, scale = self.differenced = self.optimum, self.steps()
         gradient, hessian = _derivatives(lambda step: self.deviance(at + scale * step), len(at))
         if not np.isfinite(hessian).all():
             return False

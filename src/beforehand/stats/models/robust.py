@@ -15,7 +15,7 @@ from beforehand.stats.design import Codes, Floats
 from beforehand.stats.intervals import CR2
 from beforehand.stats.intervals.cr2 import satterthwaite, trace_of_square
 from beforehand.stats.intervals.interval import NO_SPREAD, FTest
-from beforehand.stats.models.wald import Wald
+from beforehand.stats.models.wald import SameDf, Wald
 from beforehand.stats.statistic import NoInterval
 
 _LEAST_SEEN = 0.95
@@ -33,16 +33,18 @@ class ClusterRobust(Wald):
         _, self._starts, sizes = np.unique(clusters[order], return_index=True, return_counts=True)
         self._q, r = np.linalg.qr(rows[order])
         self._whiten = np.linalg.inv(r)
-        self._adjusted = np.empty_like(self._q)
-        for size in np.unique(sizes):
-            members = self._starts[sizes == size, None] + np.arange(size)
-            self._adjusted[members] = _inflated(self._q[members])
-        influence = self._sums(self._adjusted * residuals[order, None]) @ self._whiten.T
+        self._sizes, self._residuals = sizes, residuals[order, None]
+        self._adjusted = self._inflated(0.5)
         self._mean_square = float(np.mean(residuals**2))
         title = CR2.title if sizes.max() > 1 and not references else "HC2 t"
         title = "CR2 t on the working model" if references else title
         references = (*references, *CR2.references)
-        super().__init__(influence.T @ influence, title, references, len(sizes) - 1)
+        super().__init__(self._sandwich(self._adjusted), title, references, len(sizes) - 1)
+
+    def cr3(self) -> Wald:
+        """Mancl and DeRouen's (2001) errors, which allow twice as much for a unit's leverage."""
+        covariance, references = self._sandwich(self._inflated(1.0)), ["Mancl and DeRouen (2001)"]
+        return SameDf(self, covariance, "CR3 t", references, self.residual_df)
 
     def df(self, contrast: Floats) -> float:
         direction = contrast @ self._whiten
@@ -79,6 +81,17 @@ class ClusterRobust(Wald):
         wald = (standard @ estimates) @ np.linalg.solve(covariance, standard @ estimates)
         return FTest(float(wald * df / (eta * count)), count, df)
 
+    def _inflated(self, power: float) -> Floats:
+        found = np.empty_like(self._q)
+        for size in np.unique(self._sizes):
+            members = self._starts[self._sizes == size, None] + np.arange(size)
+            found[members] = _inflated(self._q[members], power)
+        return found
+
+    def _sandwich(self, adjusted: Floats) -> Floats:
+        influence = self._sums(adjusted * self._residuals) @ self._whiten.T
+        return np.asarray(influence.T @ influence)
+
     def _sums(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self._starts)
 
@@ -86,12 +99,12 @@ class ClusterRobust(Wald):
         return self._sums(self._q * weights[:, None]).T
 
 
-def _inflated(q: Floats) -> Floats:
-    """(I - Q Q')^(-1/2) Q for each cluster's Q, with a pseudo-inverse where its leverage is 1."""
+def _inflated(q: Floats, power: float) -> Floats:
+    """(I - Q Q')^-power Q for each cluster's Q, with a pseudo-inverse where its leverage is 1."""
 
     def gain(singular: Floats) -> Floats:
         room = 1 - singular**2
-        return np.where(room > _ROUNDING, 1 / np.sqrt(np.maximum(room, _ROUNDING)), 0.0)
+        return np.where(room > _ROUNDING, np.maximum(room, _ROUNDING) ** -power, 0.0)
 
     if q.shape[1] == 1:
         return q * gain(np.linalg.norm(q, axis=2, keepdims=True))

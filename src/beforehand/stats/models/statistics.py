@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from beforehand.stats.design import Floats
 from beforehand.stats.formula import Apply, Formula, evaluate, statistics_in
 from beforehand.stats.intervals.contrast import Contrast
+from beforehand.stats.intervals.cr2 import hall_guard
 from beforehand.stats.intervals.fitted import Fitted
 from beforehand.stats.intervals.interval import (
     FTest,
@@ -86,9 +87,15 @@ class Smooth(Fitted):
         references = [reference for each in used for reference in each.references]
         plain = fit.data.family == "normal" and not fit.data.blocks and fit.data.se is None
         skewed = contrast.skewness_cautions() if plain and not contrast.obstacle else ()
+        candidates = [limits(each) for each in used]
+        if skewed and fit.data.robust and contrast.is_sum:
+            hall = hall_guard(contrast, error(fit.errors), contrast.influence)
+            title += f"{' and' if used[1:] else ', widened by'} {hall.title}"
+            candidates.append(hall.limits)
+            references.append(hall.reference)
         return Interval(
             estimate,
-            envelope([limits(each) for each in used]),
+            envelope(candidates),
             title if contrast.is_sum else f"{title}, inverted by minimum χ²",
             tuple(references if contrast.is_sum else [*references, "Newey and West (1987)"]),
             partial(error, fit.errors),

@@ -52,13 +52,18 @@ class Wald:
         The dispersion is then Pearson's estimate, times `further`.
         """
         if df > 0 and scipy.special.chdtrc(df, pearson) < _EVIDENT:
-            self.guard = _Inflated(self, further * pearson / df, df)
+            covariance = self.covariance * further * pearson / df
+            title = "quasi-likelihood for overdispersion"
+            self.guard = SameDf(self, covariance, title, ["Wedderburn (1974)"], df)
 
 
-class _Inflated(Wald):
-    def __init__(self, errors: Wald, dispersion: float, df: int) -> None:
-        title = "quasi-likelihood for overdispersion"
-        super().__init__(errors.covariance * dispersion, title, ["Wedderburn (1974)"], df)
+class SameDf(Wald):
+    """Another covariance, with the degrees of freedom of some errors but no more than `df`."""
+
+    def __init__(
+        self, errors: Wald, covariance: Floats, title: str, references: Sequence[str], df: float
+    ) -> None:
+        super().__init__(covariance, title, references, df)
         self._errors = errors
 
     def df(self, contrast: Floats) -> float:
