@@ -17,10 +17,11 @@ import pandas as pd
 from scipy import stats
 
 from beforehand import contract, tables
-from beforehand.analysis.looks import nominal_level
+from beforehand.analysis import analyse
+from beforehand.analysis.looks import follow_looks, nominal_level
+from beforehand.analysis.results import Analysis
 from beforehand.contract import Plan
 from beforehand.contract.looks import schedule
-from beforehand.planning.power.stopping import sequential_study
 from beforehand.tables import Table
 
 NOMINAL = 0.025
@@ -59,8 +60,7 @@ def by_analysis(looks: str, outcome: str, studies: int, seed: int) -> float:
     table = tables.prepare(tables.read(blank, plan.tables["data"].spec), plan.tables["data"])
     for _ in range(studies):
         own = Table(table.rows.assign(x=values(rng)), table.flow)  # type: ignore[arg-type]
-        found = sequential_study(plan, UNITS, partial(_first, own))
-        confirmed += found.verdicts["Helps"].status == "confirmed"
+        confirmed += follow_looks(plan, schedule(plan, UNITS), partial(_look, plan, own)).stopped
     return confirmed / studies
 
 
@@ -82,8 +82,9 @@ def by_t_tests(looks: str, seed: int) -> tuple[float, float]:
     return crossed[0] / _T_STUDIES, crossed[1] / _T_STUDIES
 
 
-def _first(table: Table, units: int) -> dict[str, Table]:
-    return {"data": Table(table.rows.iloc[:units], table.flow)}
+def _look(plan: Plan, table: Table, units: int) -> Analysis:
+    first = {"data": Table(table.rows[:units], table.flow)}
+    return analyse(plan, first, sample=False, details=False, look=units)
 
 
 def _too_often(share: float, studies: int) -> bool:

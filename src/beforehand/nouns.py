@@ -26,6 +26,11 @@ def plural_noun(column: str) -> str:
     return counted(2, column).removeprefix("2 ")
 
 
+def singular_noun(column: str) -> str:
+    """Write "subject" for the column `subject_id`."""
+    return counted(1, column).removeprefix("1 ")
+
+
 class _Table(Protocol):
     @property
     def unit(self) -> str | None: ...
@@ -43,7 +48,7 @@ def own_word(text: str, *columns: str) -> str:
 
     Whatever is in quotation marks is the user's, and is left as it is.
     """
-    one = " or ".join(dict.fromkeys(counted(1, column).removeprefix("1 ") for column in columns))
+    one = " or ".join(dict.fromkeys(map(singular_noun, columns)))
     many = " or ".join(dict.fromkeys(map(plural_noun, columns)))
     article = "an" if re.match("[aeio]|u(?!ni|s[ae])|hour", one, re.IGNORECASE) else "a"
 

@@ -70,7 +70,7 @@ def test_rows_in_clusters_count_by_their_design_effect():
 
 
 def test_a_listed_column_outside_the_key_is_said_to_vary_within_units_or_between_them():
-    for rows, words in (6, "Each id has every level of g."), (1, "one level of g, at random"):
+    for rows, words in (6, "Each unit has every level of g."), (1, "one level of g, at random"):
         plan = study(f"unit: id, rows_per_unit: {rows}")
         found = simulate_power(plan, effects={"gain": 3}, sd=1, sizes=[30], draws=2)
         assert words in " ".join(found.assumptions)
@@ -203,3 +203,31 @@ def test_an_effect_size_has_the_power_of_its_test(term, rule, effect, efficiency
     plan = study(GROUPS, rule, f'{term}(x where g == "b", x where g == "a")')
     expected = TTestIndPower().power(0.7, nobs1=30 * efficiency, alpha=0.05)
     assert chance(plan, 60, draws=150, effects={"gain": effect}, sd=1) == near(expected, 150)
+
+
+@pytest.mark.parametrize(
+    ("design", "gain", "world"),
+    [
+        (GROUPS, 'd(x where g == "b", x where g == "a")', {}),
+        (PAIRED, 'mean(ok where g == "b") - mean(ok where g == "a")', {}),
+        ("unit: id", "median(mean(x where ok per id))", {"rows": 4}),
+        ("n: 40", "slope(y, x)", {}),
+    ],
+)
+def test_resampling_a_populations_rows_gives_what_analysing_each_table_does(
+    design, gain, world, monkeypatch
+):
+    monkeypatch.setattr("beforehand.planning.power.stated_population.ROWS", 2000)
+    plan = study(design, gain=gain, more="looks: [20, 40]")
+    world = {"effects": {"gain": 0.3}, "sd": 1, "sizes": [40], "draws": 15, **world}
+    resampled = simulate_power(plan, **world)
+    monkeypatch.setattr("beforehand.planning.power.studies.can_resample", lambda *_: False)
+    assert simulate_power(plan, **world) == resampled
+    assert 0 < resampled.curve[0].verdicts["V"]["confirmed"] < 1
+
+
+def test_a_chance_just_short_of_the_target_is_not_printed_as_the_target():
+    found = simulate_power(study(GROUPS), effects={"gain": 1}, sd=1, sizes=[20], draws=1)
+    shares = {"confirmed": 0.798, "inconclusive": 0.202}
+    point = found.curve[0].model_copy(update={"verdicts": {"V": shares}})
+    assert "79.8%" in found.model_copy(update={"curve": (point,)}).text()

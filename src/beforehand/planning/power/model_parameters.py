@@ -14,6 +14,7 @@ from beforehand.contract.models.selectors import RESIDUAL
 from beforehand.contract.models.tested import columns_of
 from beforehand.contract.plan import Cell, ModelTerm
 from beforehand.errors import Refusal
+from beforehand.nouns import singular_noun
 from beforehand.planning.power.generating_model import GeneratingModel, ModelRows, is_effect
 from beforehand.planning.power.stated_population import Noise
 from beforehand.stats.models import Key, key_name
@@ -188,7 +189,8 @@ def described(model: GeneratingModel, filled: ModelRows) -> Iterator[str]:
     if model.scores is not None:
         yield "Each row keeps its residual from the pilot."
     elif model.rows.shared:
-        yield f"Two rows of one {model.rows.spec.unit} correlate at {model.shares[0]:g}."
+        unit = singular_noun(str(model.rows.spec.unit))
+        yield f"Two rows of one {unit} correlate at {model.shares[0]:g}."
     for groups, block in zip(model.rows.blocks, data.blocks, strict=True):
         if not groups.in_unit and (not groups.in_crossed or groups.ranks.any()):
             yield f"Whatever its n, a study has {block.count:,} levels of {block.name}."

@@ -95,9 +95,7 @@ class PopulationTable:
     def take(self, units: Codes, crossed: Codes, numbers: Codes, seed: Sequence[int]) -> Table:
         """The rows of these units at these crossed levels. One drawn twice counts as two."""
         blocks = (units[:, None] * self.crossed_count + crossed).ravel()
-        starts, sizes = self._starts[blocks], self._starts[blocks + 1] - self._starts[blocks]
-        block = np.repeat(np.arange(len(blocks)), sizes)
-        rows = starts[block] + np.arange(len(block)) - (np.cumsum(sizes) - sizes)[block]
+        rows, block = runs(self._starts, blocks)
         unit, level = np.divmod(block, len(crossed))
         taken = self.rows.take(rows).reset_index(drop=True)
         for model in self.outcome_models:
@@ -141,8 +139,11 @@ class Population:
     def stratum_count(self, sampled: str) -> int:
         return len(self._members[sampled])
 
-    def draw(self, varied: str, n: int, seed: tuple[int, int]) -> dict[str, Table]:
-        """One study with `n` of the `varied` units. With the same seed, a larger n extends it."""
+    def pick(self, varied: str, n: int, seed: tuple[int, int]) -> tuple[dict[str, Codes], ...]:
+        """The members of each sampling unit that a study draws, and their numbers in it.
+
+        It has `n` of the `varied` units. With the same seed, a larger n extends it.
+        """
         picked, numbers = {}, {}
         for index, (sampled, members) in enumerate(self._members.items()):
             size = n if sampled == varied else self.sizes[sampled] or n
@@ -157,7 +158,11 @@ class Population:
             numbers[sampled] = np.concatenate(
                 [np.arange(count) * len(counts) + stratum for stratum, count in enumerate(counts)]
             )
-        drawn = {}
+        return picked, numbers
+
+    def draw(self, varied: str, n: int, seed: tuple[int, int]) -> dict[str, Table]:
+        """The tables of the study that `pick` gives."""
+        (picked, numbers), drawn = self.pick(varied, n, seed), {}
         for name, table in self.tables.items():
             rng = np.random.default_rng([*seed, len(picked)])
             period, size, kind = table.crossed_period, table.crossed_drawn, table.sampled
@@ -165,6 +170,13 @@ class Population:
             crossed += np.arange(size) % period
             drawn[name] = table.take(picked[kind], crossed, numbers[kind], [*seed, len(picked), 1])
         return drawn
+
+
+def runs(starts: Codes, picked: Codes) -> tuple[Codes, Codes]:
+    """The positions in some of the runs that begin at `starts`, and which pick each belongs to."""
+    sizes = starts[picked + 1] - starts[picked]
+    owners = np.repeat(np.arange(len(picked)), sizes)
+    return np.arange(len(owners)) + (starts[picked] - sizes.cumsum() + sizes)[owners], owners
 
 
 def sampling_unit(name: str, spec: TableSpec) -> str:

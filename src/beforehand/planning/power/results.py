@@ -91,7 +91,7 @@ def _text(power: Power) -> str:
     error = 1.96 * sqrt(0.25 / power.draws)
     footing = (
         f"Each line is {power.draws:,} simulated studies of n {plural_noun(power.unit)}, so a "
-        f"chance is good to ±{error:.0%}."
+        f"chance is good to ±{100 * error:.0f} percentage points."
     )
     blocks += (fill(text, _WIDTH) for text in (*power.cautions, footing))
     return "\n\n".join(blocks)
@@ -124,6 +124,14 @@ def _stopping(power: Power) -> Iterator[str]:
 def _table(power: Power, columns: Mapping[str, list[float]]) -> Iterator[str]:
     yield "  ".join([f"{'n':>8}", *(f"{name:>4}" for name in columns)])
     for index, point in enumerate(power.curve):
-        cells = [f"{shares[index]:>{max(len(name), 4)}.0%}" for name, shares in columns.items()]
+        cells = [
+            f"{_percent(shares[index], power.target):>{max(len(name), 4)}}"
+            for name, shares in columns.items()
+        ]
         marks = ["(registered)"] * (point.n == power.registered_n)
         yield "  ".join([f"{point.n:>8,}", *cells, *marks])
+
+
+def _percent(share: float, target: float) -> str:
+    """A share that falls short of the target is not rounded up to it."""
+    return f"{share:.1%}" if share < target <= round(share, 2) else f"{share:.0%}"

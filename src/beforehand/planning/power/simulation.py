@@ -2,32 +2,25 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
-from itertools import islice
+from dataclasses import dataclass
 from math import ceil, isfinite
 from types import MappingProxyType
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
-from beforehand.analysis import analyse
-from beforehand.analysis.logic import error_shares
-from beforehand.analysis.readings import stage_is_due
-from beforehand.analysis.results import Analysis, Status
 from beforehand.contract import Plan
 from beforehand.contract.looks import planned_n
-from beforehand.contract.models.tested import judged_models, model_terms_in
+from beforehand.contract.models.tested import judged_models
 from beforehand.errors import Refusal
 from beforehand.nouns import plural_noun
 from beforehand.planning.power.population import MAX_ROWS
 from beforehand.planning.power.results import Chances, Power
 from beforehand.planning.power.scenario import Scenario, scenario_of
 from beforehand.planning.power.stated_population import Noise
-from beforehand.planning.power.stopping import resized, sequential_study, stopping
+from beforehand.planning.power.studies import Studies
 from beforehand.progress import progress
 from beforehand.tables import Table
 
@@ -37,9 +30,9 @@ _CORRELATION = 0.5
 _OFTEN = 0.02
 _SEARCHED_UNITS = 5_000
 _FIRST_GUESS, _ROUGH_DRAWS = 32, 40
-_WIDEST_GAP = 4
+_GRID_POINTS, _WIDEST_GAP = 5, 4
 _REFINEMENTS = 5
-_RESAMPLES_IN_A_TAIL = 25
+
 _NOTHING: Mapping[str, float] = MappingProxyType({})
 
 
@@ -47,11 +40,10 @@ class _Effort(NamedTuple):
     """A default simulation's size. Each study of a mixed model takes a fit of its own."""
 
     draws: int
-    points: int
     searched_rows: int
 
 
-_PLAIN, _MIXED = _Effort(500, 6, 200_000), _Effort(200, 3, 5_000)
+_PLAIN, _MIXED = _Effort(500, 200_000), _Effort(200, 5_000)
 
 
 def simulate_power(
@@ -87,23 +79,30 @@ def simulate_power(
     start = planned_n(plan) or scenario.population.sizes[scenario.varied] or _FIRST_GUESS
     limits = _limits(scenario, start, sizes, effort)
     true = [name for name, holds in scenario.holds.items() if holds]
-    curve: dict[int, Chances] = {}
+    curve, studies = dict[int, Chances](), Studies(scenario, seed)
 
     def simulate(label: str, wanted: Sequence[int]) -> None:
         if fresh := sorted(set(wanted) - curve.keys()):
             with progress(label, len(fresh)) as advance:
                 for n in fresh:
-                    curve[n] = _chances(scenario, n, draws, seed)
+                    curve[n] = studies.chances(n, draws)
                     advance(1)
 
     if sizes:
         simulate("Simulating", sizes)
     else:
-        grid = _size_grid(
-            start, limits, true, target, lambda n: _chances(scenario, n, _ROUGH_DRAWS, seed)
-        )
-        grid = [n for n in grid if not registered or abs(n / registered - 1) > 0.15]
-        simulate("Simulating", [*grid, *filter(None, [registered])])
+        if effort is _PLAIN:
+            grid = _size_grid(
+                start, limits, true, target, lambda n: studies.chances(n, _ROUGH_DRAWS)
+            )
+            grid = [n for n in grid if not registered or abs(n / registered - 1) > 0.15]
+            simulate("Simulating", [*grid, *filter(None, [registered])])
+        else:  # only the sizes that bracket the answer
+            simulate("Simulating", [registered or limits.fit(start)])
+            while max(curve) < limits.most and not all(
+                smallest_n(curve, name, target, limits) for name in true
+            ):
+                simulate("Going larger", [limits.fit(2 * max(curve))])
         while min(curve) > limits.least and any(
             smallest_n(curve, name, target, limits) == min(curve) for name in true
         ):
@@ -139,59 +138,7 @@ def _limits(scenario: Scenario, start: int, sizes: Sequence[int], effort: _Effor
         )
     step = scenario.population.stratum_count(scenario.varied)
     most = max(min(_SEARCHED_UNITS, effort.searched_rows / each), min(2 * start, MAX_ROWS / each))
-    return _SizeLimits(step, max(2 * step, 3), step * max(ceil(most / step), 3), effort.points)
-
-
-def _chances(scenario: Scenario, n: int, draws: int, seed: int) -> Chances:
-    plan = resized(scenario.plan, n)
-    statuses = {name: Counter[Status]() for name in plan.verdicts}
-    passes, unfitted = Counter[str](), Counter[str]()
-    fitted = {c.subject for c in plan.verdict_clauses if model_terms_in(c.quantity)}
-    resamples, ends = _resamples(plan), []
-    for draw in range(draws):
-        interval = plan.contract.interval.model_copy(update={"resamples": resamples, "seed": draw})
-        own = replace(plan, contract=plan.contract.model_copy(update={"interval": interval}))
-        first = partial(scenario.population.draw, scenario.varied, seed=(seed, draw))
-        found = sequential_study(own, n, first) if plan.contract.looks else _study(own, first(n))
-        ends += [found.looks] if found.looks else []
-        for name, verdict in found.verdicts.items():
-            statuses[name][verdict.status] += 1
-        judged = (c for v in found.verdicts.values() if not v.skipped_stage for c in v.clauses)
-        lacking = (c.interval for c in judged if c.subject in fitted and not c.interval.limits)
-        unfitted.update(islice((interval.reason or "" for interval in lacking), 1))
-        passes.update(name for name, gate in found.gates.items() if gate.passed)
-    return Chances(
-        n=n,
-        verdicts={
-            name: {status: counts[status] / draws for status in get_args(Status)}
-            for name, counts in statuses.items()
-        },
-        gates={name: passes[name] / draws for name in plan.gates},
-        stopping=stopping(plan, n, ends) if ends else None,
-        unfitted={reason: unfitted.total() / draws for reason, _ in unfitted.most_common(1)},
-    )
-
-
-def _study(plan: Plan, drawn: Mapping[str, Table]) -> Analysis:
-    """One study's analysis. A later stage has data only if its condition was met."""
-    tables = {name: table for name, table in drawn.items() if plan.tables[name].stage is None}
-    found = analyse(plan, tables, sample=False, details=False)
-    for stage in plan.contract.stages.values():
-        if stage_is_due(plan, stage, found):
-            tables |= {name: drawn[name] for name in stage.tables if name in drawn}
-            found = analyse(plan, tables, sample=False, details=False)
-    return found
-
-
-def _resamples(plan: Plan) -> int:
-    """A simulated study needs fewer resamples, since their noise averages out over the studies."""
-    interval = plan.contract.interval
-    if plan.contract.looks:  # the early ones read the far tails
-        return interval.resamples
-    tail = (1 - max(clause.level or interval.level for clause in plan.verdict_clauses)) / 2
-    tail *= min(min(error_shares(verdict.rule, 1.0)) for verdict in plan.verdicts.values())
-    tail /= len(plan.verdicts) if interval.adjusts_verdicts else 1
-    return min(interval.resamples, max(1000, round(_RESAMPLES_IN_A_TAIL / tail)))
+    return _SizeLimits(step, max(2 * step, 3), step * max(ceil(most / step), 3))
 
 
 def _unfitted(chances: Chances) -> Iterator[str]:
@@ -273,8 +220,6 @@ class _SizeLimits:
     step: int
     least: int
     most: int
-    points: int
-    """In the first grid."""
 
     def fit(self, n: float) -> int:
         return min(max(self.step * ceil(n / self.step - 1e-9), self.least), self.most)
@@ -301,7 +246,7 @@ def _size_grid(
             break
         n = limits.fit(2 * n)
     grid = np.geomspace(
-        limits.fit(bottom / 4), limits.fit(max(1.5 * top, 2 * bottom)), limits.points
+        limits.fit(bottom / 4), limits.fit(max(1.5 * top, 2 * bottom)), _GRID_POINTS
     )
     return sorted({limits.fit(size) for size in grid})
 

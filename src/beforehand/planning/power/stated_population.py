@@ -20,6 +20,7 @@ from beforehand.contract.plan import (
     summaries_in,
 )
 from beforehand.errors import Refusal, suggest
+from beforehand.nouns import counted, singular_noun
 from beforehand.planning.power.design_rows import DesignRows, TableDesign
 from beforehand.planning.power.gold import following, judged_by
 from beforehand.planning.power.model_design import ModelDesign
@@ -209,7 +210,7 @@ def _successes(
 
 
 def _dependence(design: TableDesign, table: PopulationTable, noise: Noise) -> Iterator[str]:
-    unit = table.spec.unit or "row"
+    unit, crossed = singular_noun(table.spec.unit or "row"), table.spec.crossed
     plain = table.outcomes.keys() - design.models.predictors
     if (design.width > 1 and table.outcomes) or len(plain) > 1:
         yield f"Two measurements of one {unit} correlate at {noise.correlation:g}."
@@ -220,14 +221,14 @@ def _dependence(design: TableDesign, table: PopulationTable, noise: Noise) -> It
     for name in sorted(noise.groups.keys() & table.spec.columns.keys()):
         yield f"Each {unit} lies in one {name}, at random."
     for name, rotated in design.with_items.items():
-        how = "is counterbalanced over" if rotated else "has one level in each"
-        yield f"{name} {how} {table.spec.crossed}."
+        how = "is counterbalanced within each" if rotated else "has one level in each"
+        yield f"{name} {how} {singular_noun(str(crossed))}."
     if design.repeats > 1:
         yield f"Each {unit} has {design.repeats} rows in each condition."
-    if table.spec.crossed:
-        yield f"Each study draws {design.crossed} levels of {table.spec.crossed}."
-    if plain and (design.repeats > 1 or table.spec.crossed):
-        whose = " and each ".join(filter(None, [unit, table.spec.crossed]))
+    if crossed:
+        yield f"Each study draws {counted(design.crossed, crossed, 'level')}."
+    if plain and (design.repeats > 1 or crossed):
+        whose = " and each ".join(filter(None, [unit, crossed and singular_noun(crossed)]))
         yield (
             f"Of the variance within a {unit}, {noise.heterogeneity:.0%} lies in how each {whose} "
             "responds to a condition."
