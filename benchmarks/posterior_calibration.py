@@ -1,4 +1,4 @@
-"""How often `decide: posterior` confirms a rule whose boundary the truth lies on.
+"""How often a posterior or a Bayes factor confirms a rule whose boundary the truth lies on.
 
 Run as `python -m benchmarks.posterior_calibration`. It prints Markdown, and exits 1 if a design is
 confirmed wrongly more than 5% of the time. An estimand's posterior does not depend on the others,
@@ -10,7 +10,7 @@ from __future__ import annotations
 import argparse
 import sys
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from unittest.mock import patch
 
@@ -21,8 +21,8 @@ from beforehand import contract, tables
 from beforehand.analysis import analyse
 from beforehand.analysis.bayes.priors import OTHER_PRIORS
 from beforehand.stats.design import Floats
+from benchmarks.calibration import ALLOWED, percent
 
-ALLOWED = 0.05
 _COLUMNS_IN_A_FIT = 250
 
 Outcome = Callable[[np.random.Generator, tuple[int, int]], Floats]
@@ -34,6 +34,14 @@ def _normal(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
 
 def _shifted(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
     return rng.normal(0.45, size=shape)
+
+
+def _slight(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+    return rng.normal(0.1, size=shape)
+
+
+def _unequal(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
+    return rng.normal(size=shape) * np.where(np.arange(shape[0]) < 8, 3, 1)[:, None]
 
 
 def _mostly_zero(rng: np.random.Generator, shape: tuple[int, int]) -> Floats:
@@ -67,7 +75,22 @@ DESIGNS = {
 }
 
 
-def confirmations(design: Design, studies: int, rng: np.random.Generator) -> Counter[str]:
+FACTOR_DESIGNS = {
+    **{name: design for name, design in DESIGNS.items() if design.columns == 1},
+    "normal, 8 v 40, the eight with thrice the spread": Design(_unequal, (8, 40)),
+    "`not X != 0`, 400 units, with an effect of 0.1": Design(
+        _slight, (400,), "not {0} != 0", null=False
+    ),
+}
+SETTINGS = {
+    "posterior": ("decide: posterior", DESIGNS),
+    "factor": ("decide: factor\nbayes: {factor: true, posterior: false}", FACTOR_DESIGNS),
+}
+
+
+def confirmations(
+    design: Design, setting: str, studies: int, rng: np.random.Generator
+) -> Counter[str]:
     """How many of that many studies, in one fit, each way of deciding confirms on each side."""
     names = [f"x{number}" for number in range(studies * design.columns)]
     frame = pd.DataFrame(design.outcome(rng, (sum(design.groups), len(names))), columns=names)
@@ -77,7 +100,7 @@ def confirmations(design: Design, studies: int, rng: np.random.Generator) -> Cou
     lines = [
         f"data: {{columns: {dict.fromkeys(names, 'number') | {'second': 'boolean'}}}}",
         f"estimands: { {f'm{name}': estimand.format(name) for name in names} }",
-        "decide: posterior\nverdicts:",
+        f"{setting}\nverdicts:",
     ]
     for study, own in enumerate(np.reshape([f"m{name}" for name in names], (studies, -1))):
         for side, sign in (("above", ">"), ("below", "<")):
@@ -87,34 +110,41 @@ def confirmations(design: Design, studies: int, rng: np.random.Generator) -> Cou
     table = tables.prepare(tables.read(frame, plan.tables["data"].spec), plan.tables["data"])
     with patch.dict(OTHER_PRIORS, clear=True):  # they decide nothing, and would treble the time
         found = analyse(plan, {"data": table}, details=False)
-    if not (found.posterior and found.posterior.converged):
+    if plan.contract.posterior and not (found.posterior and found.posterior.converged):
         raise RuntimeError(f"the posterior decided nothing: {found.posterior}")
     return Counter(
         f"{way} {name.split()[0]}"
         for name, verdict in found.verdicts.items()
-        for way, status in (("posterior", verdict.status), ("interval", verdict.interval_status))
+        for way, status in (("bayes", verdict.status), ("interval", verdict.interval_status))
         if status == "confirmed"
     )
+
+
+def table(decide: str, studies: int) -> Iterator[str]:
+    """Print one way of deciding beside the intervals, and yield its misses."""
+    setting, designs = SETTINGS[decide]
+    print(f"\n| Design | {decide.capitalize()} | Intervals |\n|---|--:|--:|")
+    for seed, (name, design) in enumerate(designs.items()):
+        rng, counts = np.random.default_rng(seed), Counter[str]()
+        step = _COLUMNS_IN_A_FIT // design.columns
+        for done in range(0, studies, step):
+            counts += confirmations(design, setting, min(step, studies - done), rng)
+        sides = ("above", "below") if "{sign}" in design.rule else ("above",)
+        shares = [
+            [counts[f"{way} {side}"] / studies for side in sides] for way in ("bayes", "interval")
+        ]
+        print(f"| {name} | {' | '.join(percent(*each) for each in shares)} |", flush=True)
+        if design.null and max(shares[0]) > ALLOWED:
+            yield f"{decide}, {name}: confirms {max(shares[0]):.1%} of the time"
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--studies", type=int, default=1000, help="for each design")
-    studies, missed = parser.parse_args().studies, []
-    print("| Design | Posterior, above / below | Intervals, above / below |\n|---|--:|--:|")
-    for seed, (name, design) in enumerate(DESIGNS.items()):
-        rng, counts = np.random.default_rng(seed), Counter[str]()
-        step = _COLUMNS_IN_A_FIT // design.columns
-        for done in range(0, studies, step):
-            counts += confirmations(design, min(step, studies - done), rng)
-        shares = [
-            [counts[f"{way} {side}"] / studies for side in ("above", "below")]
-            for way in ("posterior", "interval")
-        ]
-        cells = (" / ".join(f"{100 * share:.1f}" for share in pair) for pair in shares)
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-        if design.null and max(shares[0]) > ALLOWED:
-            missed.append(f"{name} is confirmed {max(shares[0]):.1%} of the time")
+    parser.add_argument("--only", choices=SETTINGS, help="default: both")
+    options = parser.parse_args()
+    ways = [options.only] if options.only else SETTINGS
+    missed = [miss for decide in ways for miss in table(decide, options.studies)]
     print("\n" + ("\n".join(missed) or "Every criterion holds."))
     return 1 if missed else 0
 
