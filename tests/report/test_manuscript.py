@@ -66,13 +66,14 @@ def test_students_paired_data_give_the_numbers_that_r_gives(tmp_path):
     text = SLEEP.replace("Equivalent: gain within ±0.5", rules).replace("0.90", "0.95")
     result = analysed(tmp_path, text, sleep_rows())
     method, results = written(result)
-    # R: mean and sd of sleep$extra by group, and t.test(second, first, paired = TRUE, mu = …)
+    # R: mean and sd of sleep$extra by group, t.test(second, first, paired = TRUE, mu = …), and
+    # mean(second - first) / sd(second - first)
     assert results.startswith(
         "## Results\n\nThe primary prediction Equivalent (gain within ±3) was confirmed. We "
         "compared extra for the second drug (M = 2.33, SD = 2.00, n = 10) and for the first drug "
         "(M = 0.75, SD = 1.79, n = 10). The gain was within ±3, ΔM = 1.58, 95% CI [0.70, 2.46]; "
         "one-tailed tests (α = .025) gave, against −3, t(9) = 11.78, p < .001, and against 3, "
-        "t(9) = −3.65, p = .003."
+        "t(9) = −3.65, p = .003. The standardised difference was d<sub>z</sub> = 1.28."
     )
     assert "was above 0, ΔM = 1.58, 95% CI [0.70, 2.46], t(9) = 4.06, p = .003." in results
     assert "[0.70, 2.46]; tested against 1, t(9) = 1.49, p = .170." in results
@@ -93,7 +94,8 @@ verdicts: {{Welch: gain != 0, Slope: "fit[drug=second] > 0", Term: "fit[drug] !=
 interval: {{method: t}}"""
     _, results = written(analysed(tmp_path, contract(APART, rest), INDEPENDENT))
     # R: t.test(second, first); summary and anova of lm(extra ~ group); quantile(second)
-    assert "t(17.78) = 1.86, p = .079." in results
+    # Hedges' g is t × √(2 / 10), times his correction of 0.9576 for 18 degrees of freedom.
+    assert "t(17.78) = 1.86, p = .079. The standardised difference was Hedges' g = 0.80." in results
     assert "b = 1.58, 95% CI [−0.20, 3.36], t(18) = 1.86, p = .079." in results
     assert "The effect of drug was not established, F(1, 18) = 3.46, p = .079." in results
     assert "(Mdn = 1.75, quartiles 0.88 and 4.15, M = 2.33, SD = 2.00, n = 10)" in results
@@ -190,11 +192,31 @@ def test_registered_alternatives_are_in_the_method_the_results_and_the_forms(tmp
     method, results = written(result)
     assert "specification curve analysis (Simonsohn et al., 2020; Steegen et al., 2016)" in method
     assert "how few patients a result rests on" in method
-    assert "The prediction is confirmed in both analyses" in results
+    assert "The prediction was confirmed in both analyses" in results
     assert "of the 10 patients" in results
     assert all(
         "“widened”" in text for text in (method, forms.osf(result), forms.aspredicted(result))
     )
+
+
+@pytest.mark.parametrize(
+    ("labels", "said"),
+    [("{time: hours of sleep}", "hours of sleep"), ("{}", "each patient's mean extra")],
+)
+def test_a_measure_is_named_by_its_label_or_else_in_words(tmp_path, labels, said):
+    rest = f"""estimands:
+  time by drug: mean(mean(extra per patient, drug))
+verdicts: {{Better: "time[second] > time[first]"}}
+labels: {labels}"""
+    method, results = written(analysed(tmp_path, contract(APART, rest), sleep_rows()))
+    assert f"We compared {said} for the second drug (M = 2.33" in results
+    assert "multiple" not in method
+    assert "widened p" not in method
+
+
+def test_power_is_given_at_the_registered_size():
+    method, _ = written(frozen(power=full().power))
+    assert "With the planned 40 items, power was 90% for Helps." in method
 
 
 def test_a_verdict_that_does_not_stand_is_given_no_statistics():

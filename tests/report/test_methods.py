@@ -66,7 +66,7 @@ def test_a_method_that_was_registered_but_did_not_apply_is_not_named_as_used(tmp
         assert "The method of every interval is Clopper–Pearson (Clopper and Pearson, 1934)" in text
         assert "studentised" not in text
     method = manuscript.files(result)["methods.md"]
-    assert "by this method: Clopper–Pearson (Clopper & Pearson, 1934)" in method
+    assert "were based on Clopper–Pearson (Clopper & Pearson, 1934)" in method
     assert "studentised" not in method
 
 

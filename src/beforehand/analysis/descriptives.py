@@ -14,7 +14,10 @@ from beforehand.analysis.models.frame import ModelFrame
 from beforehand.analysis.results import Descriptive, Tally
 from beforehand.contract.models.tested import columns_varying
 from beforehand.contract.plan import (
+    Cell,
+    GroupSummary,
     ModelTerm,
+    Plan,
     Quantity,
     RowExpression,
     RowOperation,
@@ -23,6 +26,7 @@ from beforehand.contract.plan import (
     terms_in,
 )
 from beforehand.contract.row_text import row_text
+from beforehand.nouns import own_word, unit_column
 from beforehand.stats.design import Codes, Floats
 from beforehand.stats.statistic import NoInterval
 
@@ -63,11 +67,42 @@ def descriptives(estimation: Estimation) -> tuple[Descriptive, ...]:
                 found[group]["quartiles"] = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
             if term.kind == "mean":
                 averaged.add(group)
+    labels = _labels(plan)
     for group, fields in found.items():
+        fields["name"] = labels.get((group.table, group.measure)) or _in_words(group, plan)
         fields["subjects"] = tuple(dict.fromkeys(fields["subjects"]))
         if group not in averaged:
             fields["mean_of_rows"] = None
     return tuple(Descriptive(**fields) for fields in found.values())
+
+
+def _labels(plan: Plan) -> dict[tuple[str, RowExpression], str]:
+    """A label names a measure if its estimand is the mean or median of that, in every group."""
+    found = {}
+    for estimand in reversed(list(plan.estimands.values())):
+        term, label = estimand.quantity, plan.contract.labels.get(estimand.family)
+        if label and isinstance(term, Term) and term.kind in ("mean", "median"):
+            whole = term.where is None and set(term.levels) <= set(estimand.levels)
+            found |= {(term.table, term.arguments[0]): label.rstrip(".")} if whole else {}
+    return found
+
+
+def _in_words(group: _Group, plan: Plan) -> str:
+    table = plan.tables[group.table]
+
+    def words(row: RowExpression) -> str:
+        match row:
+            case _ if isinstance(row, Cell) or row in table.derived:
+                return row_text(row, table.derived).replace("_", " ")
+            case RowOperation("-", sides) if all(map(words, sides)):
+                return " minus ".join(map(words, sides))
+            case GroupSummary("mean" | "median" as summary, (inner,), groups, None) if (
+                words(inner) and Cell(unit := unit_column(table.spec)) in groups
+            ):
+                return own_word(f"each unit's {summary} ", unit) + words(inner)
+        return ""
+
+    return words(group.measure)
 
 
 def _groups(term: Term, estimation: Estimation) -> Iterator[tuple[_Group, Codes]]:

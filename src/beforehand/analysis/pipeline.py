@@ -10,6 +10,7 @@ import numpy as np
 from beforehand.analysis.bayes.fit import posterior_of
 from beforehand.analysis.bayes.storage import PosteriorStore
 from beforehand.analysis.descriptives import descriptives
+from beforehand.analysis.effect_sizes import effect_sizes
 from beforehand.analysis.estimands import detail_of, estimand_result
 from beforehand.analysis.estimation import Estimation
 from beforehand.analysis.fragility.search import fragility_of
@@ -60,6 +61,7 @@ def analyse(
             for name, model in (plan.models if details else {}).items()
         },
         descriptives=descriptives(estimation) if details else (),
+        effect_sizes=effect_sizes(estimation) if details else {},
     )
     if not fragility:
         return found

@@ -141,6 +141,8 @@ class Descriptive(Value):
 
     table: str
     measure: str
+    name: str = ""
+    """The measure in words, where the contract gives any."""
     levels: dict[str, str] = {}
     where: str = ""
     """What else its rows meet."""
@@ -158,6 +160,14 @@ class Descriptive(Value):
     tally: Tally | None = Field(default=None, exclude_if=is_empty)
     categories: dict[str, int] = Field(default={}, exclude_if=is_empty)
     """For an ordinal outcome, the rows at each level."""
+
+
+class EffectSize(Value):
+    """A difference of two means in standard deviations. It describes, and decides nothing."""
+
+    kind: Literal["g", "d_z"]
+    """Hedges' g for groups that share no unit, and d_z for groups that share them all."""
+    value: float
 
 
 class BoundTest(Value):
@@ -586,4 +596,6 @@ class Analysis(Value):
     looks: Looks | None = None
     models: dict[str, ModelResult] = Field(default={}, exclude_if=is_empty)
     descriptives: tuple[Descriptive, ...] = Field(default=(), exclude_if=is_empty)
+    effect_sizes: dict[str, EffectSize] = Field(default={}, exclude_if=is_empty)
+    """By the subject of each clause that compares two means."""
     fragility: dict[str, Fragility] = Field(default={}, exclude_if=is_empty)

@@ -20,7 +20,16 @@ class Span:
     """
 
     role: Literal[
-        "code", "strong", "italic", "aside", "badge", "number", "citation", "pointer", "link"
+        "code",
+        "strong",
+        "italic",
+        "subscript",
+        "aside",
+        "badge",
+        "number",
+        "citation",
+        "pointer",
+        "link",
     ]
     text: str
     key: str = ""

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 
-from beforehand.analysis.results import BoundTest, ClauseResult, Estimate, JointTest
+from beforehand.analysis.results import BoundTest, ClauseResult, EffectSize, Estimate, JointTest
 from beforehand.contract.linear_forms import linear
 from beforehand.contract.plan import Quantity, Term
 from beforehand.report.inline import Span, Text, italic, join, replaced
@@ -20,6 +20,7 @@ _SYMBOLS: dict[str, Text] = {
     "coefficient": italic("b"),
     "auroc": "AUC",
 }
+D_Z = italic("d"), Span("subscript", "z")
 _LIMITS = re.compile(r"CI (−?[\d∞][\d.e−+]*) to (−?(?:∞|[\d.e−+]*\d))")
 _P_VALUE = re.compile(r"\bp( [=<>] [\d.]+\d(?: at α = [\d.]+\d)?)")
 _LETTERS = r"(?<![\w'’\[=.-])[tzFgpfQ](?![\w'’\]=-]|\.\w)"
@@ -149,8 +150,9 @@ def _bound_test(test: BoundTest, alpha: float, key: str) -> Text:
     return name, " = ", value, ", ", p(own, alpha, f"{key}.statistic.p"), ", widened ", deciding
 
 
-def is_widened(clause: ClauseResult) -> bool:
-    return "widened" in clause.interval.method
+def effect_size(size: EffectSize, key: str) -> Text:
+    symbol = _SYMBOLS["d"] if size.kind == "g" else D_Z
+    return symbol, " = ", Span("number", statistic(size.value), f"{key}.standardised")
 
 
 def only_widening_withholds(clause: ClauseResult) -> bool:

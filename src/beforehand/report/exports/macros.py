@@ -40,7 +40,7 @@ def _every(result: Result, plan: Plan) -> Iterator[Text]:
     yield _keyed("deviations", str(len(result.deviations)))
     yield _keyed("hash", result.analysed_version.digest)
     yield from (table_count(result, table, what) for table in result.flows for what in _COUNTS)
-    yield from (tuple(values(group).values()) for group in result.descriptives)
+    yield from (tuple(own.values()) for own in values(result.descriptives))
     quantities = {clause.subject: clause.quantity for clause in plan.verdict_clauses}
     quantities |= {name: estimand.quantity for name, estimand in plan.estimands.items()}
     bounds = wording.bounds_on(result)
@@ -60,6 +60,8 @@ def _every(result: Result, plan: Plan) -> Iterator[Text]:
             yield probability(name, verdict)
         for place, clause in enumerate(verdict.clauses, 1):
             symbol = apa.symbol_of(quantities.get(clause.subject))
+            if size := result.effect_sizes.get(clause.subject):
+                yield apa.effect_size(size, f"{name}.{place}")
             yield from _clause(clause, f"{name}.{place}", symbol)
     for name, gate in result.gates.items():
         for place, check in enumerate(gate.checks, 1):

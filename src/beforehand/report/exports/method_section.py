@@ -8,7 +8,7 @@ from importlib.metadata import version
 from beforehand.audit.results import Evidence
 from beforehand.contract import Contract, Plan, TableSpec
 from beforehand.contract.plan import terms_in
-from beforehand.nouns import counted, plural_noun, unit_column
+from beforehand.nouns import counted, own_word, plural_noun, unit_column
 from beforehand.planning.power.results import Power
 from beforehand.report import methods, model_wording, wording
 from beforehand.report.document import Block, Heading, Paragraph
@@ -94,19 +94,27 @@ def _evidence(evidence: Evidence) -> str:
 
 
 def _power(power: Power) -> Iterator[Text]:
-    sizes = [
-        (italic(name), f" with {counted(size, power.unit)}")
-        for name, size in power.smallest_n.items()
-        if size
-    ]
-    assumed = "; ".join(each.rstrip(".") for each in power.assumptions)
+    """Give the power at the registered size or, failing that, the size that reached the target."""
     yield (
-        f"Power was estimated beforehand by simulating the whole analysis {power.draws:,} times at "
-        "each sample size",
-        in_own_word(f" ({assumed})." if assumed else ".", power.unit),
+        f"We estimated power by simulating the whole analysis {power.draws:,} times, under the "
+        "following assumptions."
     )
-    if sizes:
-        yield f"It reached {level(power.target)} for ", wording.short_list(sizes), "."
+    noun = counted(1, power.unit).removeprefix("1 ")
+    for assumption in (*power.assumptions, *power.cautions):
+        said = re.sub(r"^Stated: ", "The true values are ", assumption)
+        yield own_word(re.sub(rf"\b{re.escape(power.unit)}\b", noun, said), power.unit)
+    planned = next((each for each in power.curve if each.n == power.registered_n), None)
+    found: list[Text] = []
+    for name in (name for name, holds in power.holds.items() if holds):
+        if planned:
+            share = planned.verdicts[name].get("confirmed", 0)
+            found.append(("over 99%" if share > 0.99 else f"{share:.0%}", " for ", italic(name)))
+        elif size := power.smallest_n.get(name):
+            at = f" with {counted(size, power.unit)}"
+            found.append((f"{level(power.target)} for ", italic(name), at))
+    if found:
+        lead = f"With the planned {counted(planned.n, power.unit)}, power" if planned else "Power"
+        yield f"{lead} was ", wording.short_list(found), "."
 
 
 def design(spec: TableSpec) -> str:
@@ -156,7 +164,7 @@ def _step(step: Step, spec: TableSpec) -> Text:
         amount = plural(step.rows, "row") + f" ({amount} entirely)" * bool(step.units)
     rule = code(spec.exclude.get(step.name, ""))
     reasons: dict[str, Text] = {
-        "select": ("for not meeting ", code(spec.select or "")),
+        "select": ("that were outside the registered selection (", code(spec.select or ""), ")"),
         "pilot": "as seen before in a pilot",
         "overrun": "as beyond the planned sample",
         "unregistered": f"for an unregistered level of “{step.name}”",
@@ -209,10 +217,10 @@ def _has_value(result: Result, estimand: str) -> bool:
 
 def _intervals(result: Result) -> Iterator[str]:
     if len(uses := methods.interval_methods(result)) > 1:
-        listed = "; ".join(f"for {names}, {method}" for method, names in uses.items())
-        yield f"We computed confidence intervals (CIs) by these methods: {listed}."
+        yield "The method of each confidence interval (CI) depended on its estimand."
+        yield from (f"For {names}, it was {method}." for method, names in uses.items())
     elif uses:
-        yield f"We computed confidence intervals (CIs) by this method: {next(iter(uses))}."
+        yield f"Confidence intervals (CIs) were based on {next(iter(uses))}."
     if tests := methods.joint_tests(result):
         yield f"Whole terms of a model were judged by {tests}."
     if any("widened by" in method for method in uses):
@@ -222,7 +230,7 @@ def _intervals(result: Result) -> Iterator[str]:
         )
 
 
-def _tests(result: Result) -> Iterator[str]:
+def _tests(result: Result) -> Iterator[Text]:
     judged = (v for v in result.verdicts.values() if v.status != "not_interpretable")
     clauses = [c for verdict in judged for c in verdict.clauses if c.truth != "blocked"]
     if single := [clause for clause in clauses if len(clause.tests) == 1]:
@@ -233,12 +241,18 @@ def _tests(result: Result) -> Iterator[str]:
         )
     if any(len(clause.tests) == 2 for clause in clauses):
         yield "Equivalence was judged by two one-sided tests (Schuirmann, 1987)."
-    if any(apa.is_widened(c) and t.statistic is not None for c in clauses for t in c.tests):
-        yield (
-            "A test statistic and its p value are those of the method before widening. Where the "
-            "widened interval gives another p value, that follows as the “widened p”, and it is "
-            "the one that counts."
-        )
+    widened = [c for c in clauses if "widened" in c.interval.method]
+    if any(test.statistic is not None for clause in widened for test in clause.tests):
+        yield "A test statistic and its p value are those of the method before widening."
+    if any("widened" in plain(apa.clause_tests(clause, "")) for clause in widened):
+        yield "The “widened p” is that of the widened interval, and is the one that counts."
+    sizes = (result.effect_sizes.get(clause.subject) for clause in clauses)
+    kinds: dict[str, Text] = {
+        "g": "Hedges' g (Hedges, 1981)",
+        "d_z": (apa.D_Z, ", the mean of the units' differences over their standard deviation"),
+    }
+    if named := [kinds[kind] for kind in dict.fromkeys(size.kind for size in sizes if size)]:
+        yield "As a description that was not registered, we give ", join(named, " and "), "."
 
 
 def _decisions(result: Result) -> Iterator[str]:
@@ -251,6 +265,8 @@ def _decisions(result: Result) -> Iterator[str]:
             )
         cited = {"Holm's method": "Holm, 1979", "Bonferroni's inequality": "Dunn, 1961"}
         control = plain(in_past(methods.error_control(contract)))
+        if len(result.verdicts) == 1:
+            control = control.replace(" Nothing was adjusted for multiple predictions.", "")
         yield re.sub("|".join(cited), lambda name: f"{name[0]} ({cited[name[0]]})", control)
     if any(not gate.control for gate in result.gates.values()):
         yield "A result was not interpreted if a registered check on it failed."

@@ -13,7 +13,7 @@ from beforehand.report.document import Block, Exhibit, Paragraph
 from beforehand.report.exports import apa
 from beforehand.report.exports.rewording import in_own_word, in_past, unit_columns
 from beforehand.report.exports.tables import in_apa, model_numbers
-from beforehand.report.inline import Span, Text, code, italic, join
+from beforehand.report.inline import Span, Text, code, italic, join, pieces, plain
 from beforehand.report.numbers import chance, exact, odds
 from beforehand.report.sections import descriptives, models
 from beforehand.report.wording.robustness import fragility_sentence, robustness_sentence
@@ -38,6 +38,7 @@ class ResultsSection:
         for place, group in enumerate(result.descriptives):
             for subject in group.subjects:
                 self._groups[subject].append(place)
+        self._values = descriptives.values(result.descriptives)
         self._said: set[object] = set()
 
     def blocks(self) -> list[Block]:
@@ -73,7 +74,8 @@ class ResultsSection:
             for caveat in wording.caveats(verdict):
                 holders[caveat].append(name)
         for caveat, names in holders.items():
-            yield ("For ", wording.member_names(names), ": ") * (len(names) < len(verdicts)), caveat
+            scope = (" to ", wording.member_names(names)) * (len(names) < len(verdicts))
+            yield "A registered caveat applies", scope, ": ", caveat
 
     def _verdict(self, name: str, verdict: VerdictResult) -> Iterator[Text]:
         result = self._result
@@ -96,7 +98,8 @@ class ResultsSection:
             yield from self._bayes(name, verdict)
             yield in_past(controls.beside_verdict(verdict, result))
             for said in (robustness_sentence(result, name), fragility_sentence(result, name)):
-                yield re.sub(r"^It is", "The prediction is", said)
+                said = re.sub("^It is", "The prediction was", said)
+                yield said.replace(" makes it ", " made the prediction ")
         yield from self._cautions(verdict)
         for reading in wording.other_readings(name, result):
             yield apa.restyled(own_word(reading, *self._columns))
@@ -149,6 +152,10 @@ class ResultsSection:
         yield join([(lead, ", ", numbers), tests], between), "."
         if clause.truth == "unknown" and apa.only_widening_withholds(clause):
             yield "The test before widening is significant, but the widened interval decides."
+        size = self._result.effect_sizes.get(clause.subject)
+        if size and (size, clause.subject) not in self._said:
+            self._said.add((size, clause.subject))
+            yield "The standardised difference was ", apa.effect_size(size, key), "."
 
     def _columns_of(self, subject: str) -> list[str]:
         """The columns that name the units of the tables that a quantity reads."""
@@ -162,10 +169,11 @@ class ResultsSection:
             return ""
         self._said.update(places)
         measures: dict[Text, list[Text]] = defaultdict(list)
-        for group in (self._result.descriptives[place] for place in places):
+        for place in places:
+            group = self._result.descriptives[place]
             name = descriptives.group_name(group, in_sentence=True)
             column = unit_column(self._result.contract.tables[group.table])
-            numbers = " (", _statistics(group, column), ")"
+            numbers = " (", _statistics(group, self._values[place], column), ")"
             measures[descriptives.measure_name(group)].append(
                 (" for " if group.levels else " ", name, numbers) if name else numbers
             )
@@ -220,7 +228,8 @@ class ResultsSection:
         for name, model in model_wording.tested_models(result).items():
             if further := join(models.further_statistics(name, model)):
                 text = apa.with_italics(in_past(in_apa(further, model_numbers(name, model))))
-                yield f"For the model “{name}”: ", text
+                first, *rest = pieces(text)
+                yield f"For the model “{name}”, ", re.sub("^The ", "the ", plain(first)), *rest
 
     def _checks(self) -> Iterator[Text]:
         result = self._result
@@ -272,9 +281,8 @@ def probability(name: str, verdict: VerdictResult) -> Span:
     return Span("number", apa.without_zero(chance(verdict.probability)), f"{name}.probability")
 
 
-def _statistics(group: Descriptive, column: str) -> Text:
+def _statistics(group: Descriptive, own: Mapping[str, Text], column: str) -> Text:
     """Give "M = 2.33, SD = 2.00, n = 10", with a median or a count where the term is one."""
-    own = descriptives.values(group)
 
     def stated(symbol: str, part: str) -> Text:
         return own[part] and (italic(symbol), " = ", own[part])

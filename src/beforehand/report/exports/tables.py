@@ -106,6 +106,7 @@ def _estimates(result: Result, plan: Plan) -> tuple[Table, str]:
     levels = {level(found.level) for found in shown.values()}
     used = dict.fromkeys(found.method for found in shown.values() if found.method)
     marks = {method: str(place) for place, method in enumerate(used, 1)} if len(used) > 1 else {}
+    labels = result.contract.labels
     bounds, columns = wording.bounds_on(result), unit_columns(result.contract)
     rows: list[list[Text]] = []
     for name, found in shown.items():
@@ -113,7 +114,7 @@ def _estimates(result: Result, plan: Plan) -> tuple[Table, str]:
         symbol = apa.symbol_of(plan.estimands[name].quantity if name in plan.estimands else None)
         rows.append(
             [
-                (name, aside(result.contract.labels.get(name))),
+                (name, aside(labels.get(name) or labels.get(found.family))),
                 *apa.point_and_limits(found, bounds[name], name, symbol),
                 Span("number", level(found.level), f"{name}.level") if len(levels) > 1 else "",
                 *precision(found, name),

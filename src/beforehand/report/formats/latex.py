@@ -89,6 +89,7 @@ def _span(span: Span, study: str) -> str:
         return rf"\ifcsname r@{label}\endcsname Table~\ref{{{label}}} {rest}\fi{{}}"
     text = _escaped(span.text)
     wrappers = {
+        "subscript": rf"\textsubscript{{{text}}}",
         "italic": rf"\textit{{{text}}}",
         "code": rf"\texttt{{{text}}}",
         "strong": rf"\textbf{{{text}}}",

@@ -49,8 +49,8 @@ def _span(span: Span, in_table: bool) -> str:
     if span.role in ("number", "link"):  # Beforehand's own; R Markdown reads \[ as mathematics
         return f"<{span.text}>" if span.role == "link" else span.text
     text = _escaped(span.text).strip()
-    if span.role == "italic":
-        return f"*{text}*"
+    if span.role in ("italic", "subscript"):
+        return f"*{text}*" if span.role == "italic" else f"<sub>{text}</sub>"
     return f"**{text}**" if span.role in ("strong", "badge") else text
 
 

@@ -36,6 +36,7 @@ _MARGINS = (
 _FONTS = {
     "italic": "<w:i/>",
     "strong": "<w:b/>",
+    "subscript": '<w:vertAlign w:val="subscript"/>',
     "code": '<w:rStyle w:val="Code"/>',
 }
 # Each style's size in points, line spacing, and first-line and left indents in inches.

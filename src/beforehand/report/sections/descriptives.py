@@ -1,7 +1,8 @@
 """Descriptive statistics of the groups that the estimands read."""
 
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from math import sqrt
 
 from beforehand.analysis.results import Descriptive
@@ -33,7 +34,7 @@ def descriptives_note(result: Result) -> str:
         f"In each group, n counts {units}.": True,
         f"M and SD are those of the {units}' own means.": any(d.sd for d in repeated),
         f"Where some {units} have more rows than others, the estimates use the mean of all rows.": (
-            any(values(each)["mean_of_rows"] for each in found)
+            any(own["mean_of_rows"] for own in values(found))
         ),
         "Medians and quartiles are those of all rows.": any(d.quartiles for d in repeated),
     }
@@ -43,8 +44,7 @@ def descriptives_note(result: Result) -> str:
 def descriptives_table(result: Result) -> Table:
     rows: list[list[Text]] = []
     several = len({each.table for each in result.descriptives}) > 1
-    for each in result.descriptives:
-        own = values(each)
+    for each, own in zip(result.descriptives, values(result.descriptives), strict=True):
         counts: Text = (own["count"], " of ", own["total"], " (", own["percent"], ")")
         rows.append(
             [
@@ -59,9 +59,19 @@ def descriptives_table(result: Result) -> Table:
     return Table("Descriptives", headings, rows, "numbers")
 
 
-def values(found: Descriptive) -> dict[str, Text]:
-    """Format each of a group's numbers with its macro's key. One that it lacks is empty."""
-    width = printed_width(4 * (found.sd or 0) / sqrt(found.units))
+def values(groups: Sequence[Descriptive]) -> list[dict[str, Text]]:
+    """Format each group's numbers with their macros' keys. One that a group lacks is empty.
+
+    The groups of one measure are rounded alike, as the widest interval of a mean warrants.
+    """
+    widths: dict[tuple[str, str], float] = defaultdict(float)
+    for each in groups:
+        own = printed_width(4 * (each.sd or 0) / sqrt(each.units))
+        widths[each.table, each.measure] = max(widths[each.table, each.measure], own)
+    return [_values(each, widths[each.table, each.measure]) for each in groups]
+
+
+def _values(found: Descriptive, width: float) -> dict[str, Text]:
     texts = dict.fromkeys(("mean", "sd", "mean_of_rows", "q1", "median", "q3"), "")
     texts |= {"n": f"{found.units:,}", "count": "", "total": "", "percent": ""}
     if tally := found.tally:
@@ -82,24 +92,20 @@ def values(found: Descriptive) -> dict[str, Text]:
 
 
 def categories(found: Descriptive) -> str:
-    return "; ".join(f"{level}: {count:,}" for level, count in found.categories.items())
+    return ", ".join(f"{count:,} “{level}”" for level, count in found.categories.items())
 
 
 def measure_name(found: Descriptive) -> Text:
-    """A column's name is given as words, and an expression as code."""
-    is_name = re.fullmatch(r"[\w ]+", found.measure)
-    return found.measure.replace("_", " ") if is_name else code(found.measure)
+    return found.name or code(found.measure)
 
 
 def group_name(found: Descriptive, *, in_sentence: bool = False) -> Text:
     """Name a group, as "group: treatment" or, in a sentence, as "the treatment group"."""
     parts: list[Text] = []
     for column, level in found.levels.items():
-        if level in ("true", "false"):
-            parts.append("not " * (level == "false") + column)
-        elif not in_sentence:
+        if not in_sentence:
             parts.append(f"{column}: {level}")
-        elif _WORD.fullmatch(column) and _WORD.fullmatch(level):
+        elif level not in ("true", "false") and all(map(_WORD.fullmatch, (column, level))):
             parts.append(f"the {level} {column}")
         else:
             parts.append(f"{column} = {level}")

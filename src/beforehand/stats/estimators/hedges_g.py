@@ -27,10 +27,13 @@ def _log_pooled_sd(totals: NDArray[Any]) -> NDArray[Any]:
     return np.asarray(np.log(squares / (count - 2)) / 2)
 
 
+def bias_correction(df: int) -> float:
+    return exp(lgamma(df / 2) - lgamma((df - 1) / 2)) / sqrt(df / 2)
+
+
 def hedges_g(first: Rows, a: Floats, second: Rows, b: Floats) -> Formula:
     if (df := len(a) + len(b) - 2) < 2:
         raise NoInterval(f"{first.name} needs four rows or more")
     log_sd = LogPooledSd(first, a, second, b)
-    correction = exp(lgamma(df / 2) - lgamma((df - 1) / 2)) / sqrt(df / 2)
     difference = Apply("-", (Mean(first, a), Mean(second, b)))
-    return Apply("*", (correction, Apply("/", (difference, Apply("exp", (log_sd,))))))
+    return Apply("*", (bias_correction(df), Apply("/", (difference, Apply("exp", (log_sd,))))))
