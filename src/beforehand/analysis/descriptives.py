@@ -78,7 +78,7 @@ def descriptives(estimation: Estimation) -> tuple[Descriptive, ...]:
 
 def _labels(plan: Plan) -> dict[tuple[str, RowExpression], str]:
     """A label names a measure if its estimand is the mean or median of that, in every group."""
-    found = {}
+    found: dict[tuple[str, RowExpression], str] = {}
     for estimand in reversed(list(plan.estimands.values())):
         term, label = estimand.quantity, plan.contract.labels.get(estimand.family)
         if label and isinstance(term, Term) and term.kind in ("mean", "median"):
