@@ -14,9 +14,8 @@ from beforehand.text import plural
 
 _WITHDRAWN = badge("Withdrawn", "blocked")
 _ORDER = ("Confirmed", "Withdrawn", "Refuted", "Inconclusive", "Not interpretable", "Not tested")
-_JUDGED = ("Confirmed", "Refuted", "Inconclusive")
 # Beyond these numbers, verdicts are listed by name and status, without their claims.
-_MOST_CONFIRMED, _MOST_WITHDRAWN, _MOST_OTHERS = 6, 2, 4
+_MOST_CONFIRMED, _MOST_WITHDRAWN, _ROOM_FOR_CLAIMS = 6, 2, 4
 
 
 @dataclass(frozen=True)
@@ -141,6 +140,9 @@ class _LeadingVerdicts:
         yield from map(self._statement, spelt_out)
         given = {name for names in spelt_out for name in names}
         for names in self._by_status([n for n in self._verdicts if n not in given]).values():
+            if not names[1:] and self._verdicts[names[0]].caveats and self._is_judged(names[0]):
+                yield self._statement(names)  # a caveat makes no sense without its claim
+                continue
             listed = plain(wording.member_names(names))
             outcome = Outcome(self._statuses[names[0]], "", self._qualifier(names))
             yield self._with_grounds(Statement(listed, self._id(names), (outcome,)), names)
@@ -152,9 +154,10 @@ class _LeadingVerdicts:
         sets = (names for names in self._result.contract.exclusive if winners.intersection(names))
         rivals = {name for names in sets for name in names}
         others = [g for g in groups if min(map(self._rank, g)) > 1 and not rivals.issuperset(g)]
-        if len(self._blocked) > 1:  # nothing can be said of their claims
-            others = [group for group in others if not self._blocked.issuperset(group)]
-        others *= len(others) <= _MOST_OTHERS
+        blocked = [group for group in others if self._blocked.issuperset(group)]
+        if blocked[1:] or (not confirmed and len(self._blocked) > 1):  # their claims are not judged
+            others = [group for group in others if group not in blocked]
+        others *= len(confirmed) + len(others) <= _ROOM_FOR_CLAIMS
         return confirmed[:_MOST_CONFIRMED] + taken * (len(taken) <= _MOST_WITHDRAWN) + others
 
     def _statement(self, names: list[str]) -> Statement:
@@ -166,8 +169,7 @@ class _LeadingVerdicts:
         claim: Text = wording.sentence(wording.claim_of(names[0], first, contract.labels) or "")
         if claim and self._rank(min(names, key=self._rank)):  # quoted, so that it is not asserted
             claim = f"“{claim}”"
-        judged = self._statuses[names[0]].text in _JUDGED
-        if not claim and judged and len(names) == len(first.clauses) == 1:
+        if not claim and self._is_judged(names[0]) and len(names) == len(first.clauses) == 1:
             claim = wording.verdict_reason(first, contract.labels, contract.decide)
         family = wording.family_name(names[0], first)
         statement = Statement(family, self._id(names), outcomes, claim or code(first.rule))
@@ -189,7 +191,7 @@ class _LeadingVerdicts:
         """
         holders: dict[str, list[str]] = defaultdict(list)
         gates: dict[str, GateResult] = {}
-        names = [name for name in names if self._statuses[name].text in _JUDGED]
+        names = [name for name in names if self._is_judged(name)]
         for name in names:
             for caveat in wording.caveats(self._verdicts[name]):
                 holders[caveat].append(name)
@@ -229,11 +231,13 @@ class _LeadingVerdicts:
             return ""
         seen = [n for n in names if controls.failed_controls(self._verdicts[n], result)]
         where = f" {self._scope(seen)}".rstrip() if 0 < len(seen) < len(names) else ""
+        bare = [controls.lacks_control(verdict) for verdict in verdicts]
+        differing = [bool(wording.other_readings(name, result)) for name in names]
         doubts = {
             "at an interim look": result.looks and not result.looks.finished,
-            "with no positive control": any(map(controls.lacks_control, verdicts)),
+            f"{'in part ' * (not all(bare))}with no positive control": any(bare),
             f"though a positive control failed{where}": seen,
-            "but another reading differs": any(wording.other_readings(n, result) for n in names),
+            f"but another reading differs{' for some' * (not all(differing))}": any(differing),
         }
         return plain(join((words for words, applies in doubts.items() if applies), ", "))
 
@@ -242,6 +246,9 @@ class _LeadingVerdicts:
         for name in sorted(names, key=self._rank):
             grouped[self._statuses[name]].append(name)
         return grouped
+
+    def _is_judged(self, name: str) -> bool:
+        return self._statuses[name].text in ("Confirmed", "Refuted", "Inconclusive")
 
     def _rank(self, name: str) -> int:
         return _ORDER.index(self._statuses[name].text)

@@ -148,8 +148,12 @@ def _panels(deciding: list[_Deciding], labels: wording.Labels) -> Iterator[Figur
 
 def _row_name(subject: str, labels: wording.Labels) -> str:
     """A member's levels come first, since a long name is cut short."""
-    label = labels.get(wording.without_levels(subject)) if wording.is_member(subject) else None
-    return labels.get(subject) or (f"{wording.levels_in(subject)}: {label}" if label else subject)
+    sides = subject.split(" - ")
+    families = {wording.without_levels(side) for side in sides}
+    label = labels.get(families.pop()) if all(map(wording.is_member, sides)) else None
+    if label and not families and subject not in labels:
+        return f"{' less '.join(map(wording.levels_in, sides))}: {label}"
+    return labels.get(subject, subject)
 
 
 def _rows(name: str, deciding: list[_Deciding]) -> Iterator[PlotRow]:

@@ -1,6 +1,5 @@
 """What should temper a study's conclusion, and what the record shows in its favour."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -157,17 +156,26 @@ def _failed_gates(result: Result) -> Iterator[TrustNote]:
     failed = wording.failed_gates(result)
     families = list(controls.by_family(failed.values()))
     if len(families) > _ROOM_FOR_EVERY_GATE and bearing & failed.keys():
-        families = [gate.family for name, gate in failed.items() if name in bearing]
-    in_full = list(dict.fromkeys(families))[:_MOST_LISTED]
+        families = [*{gate.family: 0 for name, gate in failed.items() if name in bearing}]
+    in_full = families[:_MOST_LISTED]
+    kind = "primary verdict" if any(verdict.primary for verdict in verdicts) else "verdict"
     for control, noun in _GATE_NOUNS.items():
         tested = [g for g in result.gates.values() if g.control == control and not g.skipped_stage]
         if not (own := [gate for gate in tested if not gate.passed]):
             continue
         amount = f"{len(own):,} of {plural(len(tested), noun)}" if tested[1:] else f"The {noun}"
         found = controls.values((g for g in own if g.family in in_full), result.contract.labels)
-        others = wording.short_list([f for f in controls.by_family(own) if f not in in_full])
-        listed = plain(join([found, others], "; and also "))
-        yield TrustNote("no", f"{amount} failed:", f"{listed}. {_IF_FAILED[control]}", "gates")
+        failing = controls.by_family(own)
+        more = wording.short_list([f for f in families[_MOST_LISTED:] if f in failing])
+        listed = join([found, more], "; and also ")
+        others = wording.short_list([f for f in failing if f not in families])
+        unheeded = (others, f", on which no {kind} relies") if others else ""
+        text = (
+            plain(join([listed, unheeded], "; and "))
+            + "."
+            + f" {_IF_FAILED[control]}" * bool(listed)
+        )
+        yield TrustNote("no", f"{amount} failed:", text, "gates")
 
 
 def passed_gates(analysis: Analysis) -> Iterator[TrustNote]:
@@ -222,7 +230,7 @@ def _interval_cautions(result: Result) -> Iterator[TrustNote]:
     for verdict in leading_verdicts(result).values():
         for caution in wording.interval_cautions(verdict):
             subject, _, warning = caution.partition(": ")
-            subjects[re.sub(r" \([^()]*\d[^()]*\)", "", warning)][subject] = None
+            subjects[wording.without_figures(warning)[0]][subject] = None
     if subjects:
         text = " ".join(f"{wording.estimate_names(own)}: {each}" for each, own in subjects.items())
         yield TrustNote("caution", "Take care with the intervals.", text, "verdicts")

@@ -68,7 +68,7 @@ def plot_row(name: str, found: Estimate, regions: Sequence[Region]) -> PlotRow:
 
 
 def by_magnitude(rows: list[PlotRow]) -> list[list[PlotRow]]:
-    """Group rows of similar size, which can share an axis, keeping their order."""
+    """Group rows of one scale and of similar size, which can share an axis, in their order."""
 
     def size(row: PlotRow) -> float:
         return max(map(abs, replace(row, units={}).values()), default=0)
@@ -80,7 +80,7 @@ def by_magnitude(rows: list[PlotRow]) -> list[list[PlotRow]]:
         group_of[row.name] = ceiling
     groups = defaultdict(list)
     for row in rows:
-        groups[group_of[row.name], row.scale if row.scale in RATIOS else ""].append(row)
+        groups[group_of[row.name], row.scale].append(row)
     return list(groups.values())
 
 

@@ -40,9 +40,17 @@ def data_section(result: Result) -> Iterator[Block]:
             )
         if flow.warning:
             yield Paragraph(flow.warning, "caution")
-        yield _figure(name if several else "", flow, spec)
         rules = Bullets([*reading_rules(spec), *exclusion_rules(spec), *missing_rules(spec)])
-        yield Group("The rules, and what each step left", [rules, flow_table(name, flow, spec)])
+        if flow.steps or not several:
+            yield _figure(name if several else "", flow, spec)
+        else:
+            yield Paragraph(
+                f"All that was read is analysed: {_counts(flow.rows, flow.units, spec)}."
+            )
+        if flow.steps:
+            yield Group("The rules, and what each step left", [rules, flow_table(name, flow, spec)])
+        else:
+            yield Group("The rules", [rules])
         if gaps := _gaps(flow, spec):
             yield Group(f"What is absent or empty ({gaps})", [Bullets(flow.examples)])
     for name, listing in result.listings.items():

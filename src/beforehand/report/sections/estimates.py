@@ -9,7 +9,7 @@ from beforehand.analysis.results import Analysis, EstimandResult
 from beforehand.contract import Contract
 from beforehand.report import methods, wording
 from beforehand.report.document import Block, Figure, Group, Heading, Paragraph, Table
-from beforehand.report.inline import Text, aside, badge, code, plain
+from beforehand.report.inline import Text, aside, badge, code, join, plain
 from beforehand.report.numbers import as_ratio, level, percent
 from beforehand.report.plots.axes import MOST_SERIES
 from beforehand.report.plots.curves import curves
@@ -127,52 +127,55 @@ def _extent(rows: list[PlotRow]) -> float:
 def _estimates_table(
     members: Estimands, bounds: Mapping[str, list[float | None]], labels: wording.Labels, title: str
 ) -> list[Block]:
-    defined = not any(found.levels for found in members.values())
-    headings = [
-        "Estimand",
-        "Defined as",
-        "Estimate",
-        "Interval",
-        "SE",
-        "df",
-        "Units",
-        "Method",
-        "Notes",
-    ]
+    """Tabulate estimates. What every row would repeat stands once, beneath the table."""
+    columns = ", ".join(next(iter(members.values())).levels)
+    measured = [found for found in members.values() if found.limits]
+    levels, used = ({getattr(f, key): f for f in measured} for key in ("level", "method"))
+    notes: dict[str, int] = {}
     rows = []
     for name, found in members.items():
         point, interval = wording.point_and_interval(found, bounds[name])
         tally, ratio = found.tally, as_ratio(found)
         beside = f"{tally.successes:,} of {tally.trials:,}" if tally else ""
         times, limits = map(plain, wording.point_and_interval(ratio or found, [1]))
+        more = [level(found.level) * (len(levels) > 1), limits * bool(ratio)]
         rows.append(
             [
-                wording.labelled_name(name, labels),
-                code(found.expression) if defined else "",
+                ", ".join(found.levels.values()) or wording.labelled_name(name, labels),
+                "" if columns else code(found.expression),
                 (point, aside(f"{ratio.scale} {times}" if ratio else beside)),
-                (
-                    interval,
-                    aside(found.limits and level(found.level) + f"; {limits}" * bool(ratio)),
-                ),
+                (interval, aside(found.limits and plain(join(more, "; ")))),
                 *methods.precision(found),
                 f"{found.units:,}",
-                (found.method, aside("; ".join(found.references))),
-                _notes(found),
+                found.method * (len(used) > 1),
+                _notes(found, notes),
             ]
         )
-    table = Table(title, headings, rows, "wordy")
-    if defined and len(rows) <= _MOST_ROWS:
-        return [table]
-    return [Group(f"Table of {plural(len(rows), 'estimate')}", [table])]
+    interval = f"{level(*levels)} interval" if len(levels) == 1 else "Interval"
+    headings = [columns or "Estimand", "Defined as", "Estimate", interval, "SE", "df", "Units"]
+    cited = "; ".join(wording.cited(found.method, found.references) for found in used.values())
+    blocks: list[Block] = [
+        Table(title, [*headings, "Method", "Notes"], rows, "wordy"),
+        Paragraph(cited and f"Intervals: {cited}.", "guide"),
+        *(Paragraph(f"Note {place}. {note}", "guide") for note, place in notes.items()),
+    ]
+    if not columns and len(rows) <= _MOST_ROWS:
+        return blocks
+    return [Group(f"Table of {plural(len(rows), 'estimate')}", blocks)]
 
 
-def _notes(found: EstimandResult) -> Text:
+def _notes(found: EstimandResult, notes: dict[str, int]) -> Text:
+    """Refer to an estimate's notes by their numbers, and add to `notes` those that are new."""
     if found.skipped_stage:
-        return wording.stage_not_run(found.skipped_stage)
-    blockers = plain(wording.member_names(found.blocked_by))
-    blocked = (badge("Blocked", "blocked"), aside(blockers and f"by {blockers}"))
-    said = [aside(wording.sentence(note)) for note in (found.reason or "", *found.cautions)]
-    return "" if found.interpretable else blocked, *said
+        return (
+            f"Note {notes.setdefault(wording.stage_not_run(found.skipped_stage), len(notes) + 1)}"
+        )
+    said = []
+    for text in filter(None, (found.reason, *found.cautions)):
+        general, figures = wording.without_figures(wording.sentence(text))
+        said.append(f"Note {notes.setdefault(general, len(notes) + 1)}{figures}")
+    blocked = (badge("Blocked", "blocked"), aside(wording.blockers(found.blocked_by)))
+    return "" if found.interpretable else blocked, aside("; ".join(said))
 
 
 def _variance_shares(estimands: Estimands, contract: Contract) -> Iterator[Block]:
@@ -237,7 +240,7 @@ def family_curves(
     for panel, points in panels.items():
         title = f"{first.family} against {axis}" + f", by {series}" * bool(series)
         title += f": {panel}" * bool(panel)
-        measure = first.family + f" ({first.scale})" * bool(first.scale)
+        measure = first.family + f" ({first.scale})" * (first.scale not in ("", first.family))
         drawing = curves(
             points, (axis, measure), title, lines, span, named_levels=True, line_name="bound:"
         )

@@ -106,10 +106,11 @@ def _rows(gate: GateResult, spans: AxisValues | None) -> Iterator[list[Text | Dr
     for check in checks:
         bounds = (check.above, check.below)
         value, needed = number(check.value, bounds), wording.region(check)
-        subject = code(check.subject) if len(checks) > 1 or not member else ""
+        subject = code(wording.short_name(check.subject)) if checks[1:] or not member else ""
+        named = subject and member and f"[{member}" in subject.text
         row = PlotRow("", check.value, text=value, regions=[bounds])
         yield [
-            join([member, subject], ": "),
+            join(["" if named else member, subject], ": "),
             (Span("number", value), aside(f"needs to be {needed}"), aside(gate.reason)),
             interval_strip(row, f"{value}; needs to be {needed}", spans[bounds]) if spans else "",
             badge("Met", "yes") if check.held else badge("Not met", "no"),

@@ -42,14 +42,21 @@ def posterior_section(result: Result) -> Iterator[Block]:
         why = wording.sentence(posterior.reason or "It did not converge")
         yield Paragraph(f"This posterior decides nothing. {why}", "caution")
     else:
+        blocked = [
+            name
+            for name, verdict in result.verdicts.items()
+            if {verdict.interval_status, verdict.posterior_status} == {"not_interpretable"}
+        ]
         rows = [
             _verdict(name, verdict)
             for name, verdict in result.verdicts.items()
-            if not verdict.skipped_stage
+            if not verdict.skipped_stage and name not in blocked
         ]
         headings = ["Verdict", "Probability", "By intervals", "By posterior"]
         if rows:
             yield Table("Posterior verdicts", [*headings, "Narrower prior", "Wider prior"], rows)
+        if blocked:
+            yield Paragraph(("Failed gates block ", wording.member_names(blocked), " here too."))
         yield from _densities(result)
     yield from _without(posterior)
     if posterior.model:

@@ -1,6 +1,7 @@
 """The sections that show the record: attempts, timeline, amendments and the frozen registration."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from beforehand.audit.changes import flattened
@@ -46,17 +47,16 @@ def attempts_section(result: Result) -> Iterator[Block]:
 
 
 def _provenance(attempt: AttemptSummary) -> Table:
-    """List each recorded fact once, naming the jobs where they differ."""
-    facts: dict[str, dict[str, list[str]]] = {}
+    """List each recorded fact once, under the jobs that it holds for."""
+    jobs: dict[str, list[str]] = defaultdict(list)
     for job, found in attempt.provenance.items():
         for name, value in flattened(found).items():
-            facts.setdefault(name, {}).setdefault(value, []).append(job)
-    rows = [
-        [name, value, "all" if len(jobs) == len(attempt.provenance) else ", ".join(jobs)]
-        for name, values in facts.items()
-        for value, jobs in values.items()
-    ]
-    return Table(f"What ran in {attempt.name}", ["Fact", "Value", "Jobs"], rows)
+            jobs[f"{name}: {value}"].append(job)
+    facts: dict[str, list[str]] = defaultdict(list)
+    for fact, own in jobs.items():
+        facts["All jobs" if len(own) == len(attempt.provenance) else ", ".join(own)].append(fact)
+    rows = [[which, "; ".join(own)] for which, own in facts.items()]
+    return Table(f"What ran in {attempt.name}", ["Jobs", "Facts"], rows, "wordy", (1, 2))
 
 
 _MOST_OPEN = 16

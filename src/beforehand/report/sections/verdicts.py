@@ -50,9 +50,10 @@ def verdicts_section(result: Result) -> Iterator[Block]:
     yield Paragraph(
         f"{methods.error_control(result.contract)} {methods.methods_used(result)}", "guide"
     )
-    for names in result.contract.exclusive:
-        listed = wording.short_list(names, 20)
-        yield Paragraph(("Registered as exclusive, so at most one should hold: ", listed, "."))
+    yield Paragraph(methods.bootstrap_check(result.verdicts), "guide")
+    if sets := [wording.short_list(names, 20) for names in result.contract.exclusive]:
+        lead = f"Registered as exclusive, so at most one {'of each set ' * bool(sets[1:])}should hold: "
+        yield Paragraph((lead, join(sets, "; "), "."))
     yield from cards(result, result.contract, "verdict")
 
 
@@ -83,8 +84,9 @@ def _card(name: str, analysis: Analysis, contract: Contract) -> Iterator[Block]:
     headings = ["Clause", "Found", "Against the bound", "Outcome"]
     yield Table(f"Clauses of {name}", headings, rows, "wordy", (27, 35, 24, 14))
     yield Paragraph(controls.beside_verdict(verdict, analysis))
-    notes = [methods.shared_error(verdict), methods.bootstrap_check({name: verdict})]
-    yield from (Paragraph(note, "guide") for note in notes if note)
+    if verdict.blocked_by and verdict.status == "not_interpretable":
+        yield Paragraph(("The failed checks: ", wording.member_names(verdict.blocked_by), "."))
+    yield Paragraph(methods.shared_error(verdict), "guide")
     if factor := methods.bayes_factor(verdict):
         yield Paragraph(factor)
     if contract.bayes and verdict.probability is not None and not verdict.blocked_by:
@@ -102,7 +104,7 @@ def _clause(clause: ClauseResult, contract: Contract) -> list[Text | Drawing]:
     row = PlotRow("", found.estimate, low, high, plain(text), wording.regions(clause), blocked)
     why = ""
     if found.blocked_by:
-        why = f"by {plain(wording.member_names(found.blocked_by))}"
+        why = wording.blockers(found.blocked_by)
     elif blocked and clause.controls:
         why = "by a failed positive control"
     elif contract.posterior_decides and clause.probability is not None:
@@ -146,7 +148,9 @@ def bounds_section(result: Result) -> Iterator[Block]:
     headings = ["Clause", "Registered", "Smallest that would hold", "On the probability scale"]
     yield Table("Equivalence bounds", headings, list(rows.values()), "wordy")
     steps: list[list[Text]] = [
-        [strong(name), _runs(v.bound_steps)] for name, v in tested.items() if v.bound_steps
+        [strong(name), _runs(verdict.bound_steps)]
+        for name, verdict in tested.items()
+        if any(step.status != "not_interpretable" for step in verdict.bound_steps)
     ]
     if steps:
         yield Heading("Each verdict, had its bands been narrower or wider")

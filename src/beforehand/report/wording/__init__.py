@@ -48,6 +48,7 @@ from beforehand.report.wording.names import (
     quantity_name,
     sentence,
     short_list,
+    short_name,
     without_levels,
     words,
 )
@@ -63,12 +64,14 @@ from beforehand.report.wording.statuses import (
     verdict_badge,
 )
 from beforehand.report.wording.verdicts import (
+    blockers,
     cautions,
     caveats,
     deciding_clauses,
     disagreement,
     interval_cautions,
     verdict_reason,
+    without_figures,
 )
 
 __all__ = [
@@ -78,6 +81,7 @@ __all__ = [
     "Labels",
     "Region",
     "as_they_stood",
+    "blockers",
     "bounds_of",
     "bounds_on",
     "capitalised",
@@ -120,12 +124,14 @@ __all__ = [
     "regions_of",
     "sentence",
     "short_list",
+    "short_name",
     "stage_not_run",
     "status_badge",
     "status_counts",
     "verdict_badge",
     "verdict_reason",
     "with_reason",
+    "without_figures",
     "without_levels",
     "words",
 ]

@@ -66,7 +66,7 @@ def label_of(name: str, labels: Labels) -> str | None:
 def quantity_name(subject: str, labels: Labels) -> Text:
     """Name a quantity by its label, or a plain summary in words: "the mean order gap"."""
     if label := label_of(subject, labels):
-        return label.rstrip(".")
+        return f"“{label.rstrip('.')}”" if "," in label else label.rstrip(".")
     if summary := re.fullmatch(r"(mean|median|sd)\((?:\w+\.)?(\w+)\)", subject):
         return f"the {summary[1].replace('sd', 'SD of')} {words(summary[2])}"
     return code(subject)
@@ -103,6 +103,11 @@ def levels_in(member: str) -> str:
     return re.sub(r"(^|, )\w+=", r"\1", member.partition("[")[2].removesuffix("]"))
 
 
+def short_name(subject: str) -> str:
+    """Leave the columns out of a member's name: `score[D, A]` for `score[arm=D, block=A]`."""
+    return f"{without_levels(subject)}[{levels_in(subject)}]" if is_member(subject) else subject
+
+
 def estimate_names(names: Iterable[str], totals: Mapping[str, int] | None = None) -> str:
     """List estimates briefly: a family by its name or a count, and not member by member.
 
@@ -130,8 +135,8 @@ def without_levels(subject: str) -> str:
     return re.sub(r"\[[^\[\]]*\]", "", subject)
 
 
-def member_names(names: Sequence[str]) -> Text:
-    """List gates or verdicts in a sentence, grouping the members of each family."""
+def member_names(names: Sequence[str], most: int = 6) -> Text:
+    """List gates or verdicts in a sentence. A family with over `most` members gets a count."""
     families: dict[str, list[str]] = defaultdict(list)
     for name in names:
         member = _MEMBER.fullmatch(name)
@@ -141,7 +146,7 @@ def member_names(names: Sequence[str]) -> Text:
         levels = [member[len(family) + 1 : -1] for member in members]
         if len(members) == 1:
             listed.append(code(members[0]))
-        elif len(members) <= 6 and not any("=" in level for level in levels):
+        elif len(members) <= most and not any("=" in level for level in levels):
             listed.append(code(f"{family}[{', '.join(levels)}]"))
         else:
             listed.append((code(family), f" ({len(members):,} of them)"))

@@ -14,6 +14,7 @@ from beforehand.report.inline import (
     Text,
     code,
     join,
+    plain,
 )
 from beforehand.report.numbers import (
     chance,
@@ -24,11 +25,11 @@ from beforehand.report.wording.estimates import bounds_of, compared_sides, estim
 from beforehand.report.wording.names import (
     Labels,
     capitalised,
-    is_member,
     label_of,
-    levels_in,
     member_names,
     sentence,
+    short_list,
+    short_name,
     without_levels,
     words,
 )
@@ -49,8 +50,7 @@ def finding(clause: ClauseResult, labels: Labels, key: str, detail: Text) -> Tex
 
     def named(name: str) -> Text:
         # A member of a family has a level for each column. A model's coefficient is left whole.
-        shortened = is_member(name) and not clause.reads_model
-        short = f"{without_levels(name)}[{levels_in(name)}]" if shortened else name
+        short = name if clause.reads_model else short_name(name)
         return (label_of(name, labels) or "").rstrip(".") or code(short)
 
     verb = {"true": "is", "false": "is not"}.get(clause.truth, "may or may not be")
@@ -121,11 +121,23 @@ def _blocked_by(verdict: VerdictResult) -> Text:
     controls = [name for name in verdict.blocked_by if name in verdict.controls]
     gates = [name for name in verdict.blocked_by if name not in controls]
     named = [
-        (f"the failed {noun}{'s' * (len(names) > 1)} ", member_names(names))
+        (f"the failed {noun}{'s' * (len(names) > 1)} ", member_names(names, 2))
         for noun, names in (("gate", gates), ("positive control", controls))
         if names
     ]
     return ("It relies on ", join(named, " and "), ".") if named else ""
+
+
+def blockers(gates: Sequence[str]) -> str:
+    """Say in a table's cell which gates block an estimate, without their members."""
+    families = [*dict.fromkeys(map(without_levels, gates))] if gates[1:] else gates
+    return f"by {plain(short_list(families))}" if gates else ""
+
+
+def without_figures(caution: str) -> tuple[str, str]:
+    """Split a warning into its words, which estimates may share, and its figures in brackets."""
+    figures = r" \([^()]*\d[^()]*\)"
+    return re.sub(figures, "", caution), "".join(re.findall(figures, caution))
 
 
 def caveats(verdict: VerdictResult) -> list[str]:
