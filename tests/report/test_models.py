@@ -295,7 +295,7 @@ def test_a_study_with_a_model_can_be_blinded_mended_and_amended(tmp_path):
     study.add(table.to_csv(index=False))
     assert not re.search(r"F\(|Coefficient", study.cli("report", "--blind").out)
     assert "F(2, " in study.cli("report").out
-    assert "no verdict differs" in study.cli("audit", status=1).out  # with all 150
+    assert "V would still be confirmed" in study.cli("audit", status=1).out  # with all 150
     study.cli("erase", "p007", "--reason", "Consent was withdrawn.")
     study.edit("post ~ arm + pre", "post ~ arm + pre + age\n  later: post ~ sex")
     study.cli("amend", "--reason", "A reviewer asked.")

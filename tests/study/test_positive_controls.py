@@ -41,7 +41,9 @@ def test_every_output_gives_the_control_and_the_caveat(tmp_path, text, status, s
     assert study.statuses()["Equivalent"] == status
     for output in outputs:
         assert [phrase for phrase in said if phrase not in " ".join(output.split())] == []
-    for name in ("../index.html", "export/osf.txt", "export/aspredicted.txt"):
+    index = (study.reports / "../index.html").read_text("utf-8")
+    assert (CAVEAT in index) == (CAVEAT in said and status != "not_interpretable")
+    for name in ("export/osf.txt", "export/aspredicted.txt"):
         assert (CAVEAT in (study.reports / name).read_text("utf-8")) == (CAVEAT in said)
     study.cli("verify")
 

@@ -23,9 +23,15 @@ from beforehand.tables.groups import Codes, Mask, cell_text, group_codes, labell
 from beforehand.tables.matching import positions_in
 
 _MOST_LOADED = 4
-_LOADED: WeakKeyDictionary[Record, dict[object, tuple[pd.DataFrame, list[int]]]]
-_LOADED = WeakKeyDictionary()
+_LOADED: WeakKeyDictionary[Record, list[_LoadedFiles]] = WeakKeyDictionary()
 """The tables that each open record has loaded, since one command reads them several times."""
+
+
+class _LoadedFiles(NamedTuple):
+    typed_by: tuple[str, str | None]
+    frame: pd.DataFrame
+    spans: dict[tuple[str, str | None], range]
+    """The rows of each file, by its name and its digest."""
 
 
 class HeldRows(NamedTuple):
@@ -87,16 +93,21 @@ def load_rows(
 def _load(
     record: Record, stored: Sequence[str], spec: TableSpec, original: str | None = None
 ) -> tuple[pd.DataFrame, list[int]]:
-    loaded = _LOADED.setdefault(record, {})
-    key = repr(spec), original, *((each, record.history.files.get(each)) for each in stored)
-    if key not in loaded:
+    """The rows of some files. The data before each mend are a part of those loaded already."""
+    loaded, typed_by = _LOADED.setdefault(record, []), (repr(spec), original)
+    files = [(each, record.history.files.get(each)) for each in stored]
+    wider = (each for each in loaded if each.typed_by == typed_by and each.spans.keys() >= {*files})
+    if not (files and (found := next(wider, None))):
         paths = [record.path(each) for each in stored]
-        loaded[key] = tables.load_together(paths, spec, original=original)
-    frame, sizes = loaded.pop(key)
-    loaded[key] = frame, sizes
-    if len(loaded) > _MOST_LOADED:
-        del loaded[next(iter(loaded))]
-    return frame.copy(deep=False), sizes
+        frame, sizes = tables.load_together(paths, spec, original=original)
+        spans = (range(*edges) for edges in pairwise(accumulate(sizes, initial=0)))
+        found = _LoadedFiles(typed_by, frame, dict(zip(files, spans, strict=True)))
+    loaded[:] = [found, *(each for each in loaded if each is not found)][:_MOST_LOADED]
+    own = [found.spans[each] for each in files]
+    if files == [*found.spans]:
+        return found.frame.copy(deep=False), list(map(len, own))
+    rows = np.concatenate([np.arange(span.start, span.stop) for span in own])
+    return found.frame.iloc[rows].reset_index(drop=True), list(map(len, own))
 
 
 def rows_digest(

@@ -60,6 +60,9 @@ class Reader:
             as_of = before if mended_since and not selection.as_mended else None
             key = attempt.name, repr(table), as_of, original
             if key not in self._tables:
+                if as_of is not None:  # one for each mend would hold the table many times over
+                    others = self._tables.items()
+                    self._tables = {k: t for k, t in others if k[2] is None or k[:2] != key[:2]}
                 self._tables[key] = RecordedTable(
                     self._record, attempt, table, as_of, original=original
                 )

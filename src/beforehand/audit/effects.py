@@ -35,7 +35,7 @@ class Effects:
 
     def of(self, detection: Detection) -> dict[str, object]:
         """The fields of a `Deviation` that say what it does to the verdicts."""
-        study, other, fields = self._study, detection.other, {}
+        study, other, fields = self._study, detection.other, dict[str, object]()
         if study.tampered:
             return {"consequence": _ALTERED}
         if not (other or detection.shown):

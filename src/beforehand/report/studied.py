@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from pydantic import JsonValue
 
-from beforehand.nouns import counted
+from beforehand.nouns import counted, unit_column
 from beforehand.report import wording
 from beforehand.report.inline import plain
 from beforehand.result import Result
@@ -38,7 +38,7 @@ def _sample(result: Result) -> str:
         units = result.flows[name].units if result.flows else contract.planned_units(name)
         if units is not None:
             flow, notes = result.flows.get(name), [name] * bool(sizes)
-            size = counted(units, spec.unit or "row")
+            size = counted(units, unit_column(spec))
             if flow and planned:
                 later = flow.dropped("overrun")[1]
                 if planned != units and (gone := flow.units_read - later - units):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from beforehand.analysis.results import Analysis, PosteriorResult
 from beforehand.audit.results import MendSummary
+from beforehand.nouns import unit_column
 from beforehand.report import controls, model_wording, wording
 from beforehand.report.conclusion import leading_verdicts
 from beforehand.report.inline import Tone, join, plain
@@ -51,7 +52,9 @@ def alerts(result: Result) -> Iterator[TrustNote]:
         yield TrustNote("caution", "Mended after results were seen.", stood, "corrections")
     if (looks := result.looks) and looks.units and not looks.finished:
         yield TrustNote("open", "An interim result.", looks.advice, "looks")
-    if warnings := dict.fromkeys(flow.warning for flow in result.flows.values() if flow.warning):
+    tables = result.contract.tables
+    said = (flow.warning_for(unit_column(tables[name])) for name, flow in result.flows.items())
+    if warnings := dict.fromkeys(filter(None, said)):
         yield TrustNote("caution", "Much was left out.", " ".join(warnings), "data")
     yield from (note for note in _software_corrections(result) if note.tone == "caution")
     if fragile := robustness_warning(result):

@@ -44,6 +44,7 @@ def _mend(
     words = f"the data{of_attempt(study, attempt)} as they stood"
     if any(isinstance(mend.event, Erased) and mend.place > place for mend in attempt.mends):
         words += " (less the rows that were erased later)"
+    baseline: tuple[str, Reading] | None = None
     if isinstance(event, Corrected):
         baseline = "the newly corrected data", _before(own, place + 1)
     elif after := study.headline if attempt.emptied else own:
@@ -55,8 +56,6 @@ def _mend(
             if mend.place > place and not isinstance(mend.event, Erased)
         )
         baseline = "the data that followed the retraction", next(following, after)
-    else:
-        baseline = None
     return replace(
         found,
         consequence=other_attempt(study, attempt),

@@ -13,7 +13,7 @@ from beforehand.audit.kinds.detection import Detection
 from beforehand.contract import resolve
 from beforehand.ledger.events import Erased, Looked, Recorded
 from beforehand.ledger.history import Attempt, Dated
-from beforehand.nouns import counted, plural_noun
+from beforehand.nouns import counted, plural_noun, unit_column
 from beforehand.tables.exclusions import shares_units
 from beforehand.text import plural
 
@@ -146,7 +146,7 @@ def sample_size(study: AuditedStudy) -> Iterator[Detection]:
 
 
 def _count(units: int, table: RecordedTable) -> str:
-    return counted(units, table.plan.spec.unit or "row")
+    return counted(units, unit_column(table.plan.spec))
 
 
 def _all_held(held: int, table: RecordedTable) -> str:
@@ -156,7 +156,7 @@ def _all_held(held: int, table: RecordedTable) -> str:
 
 
 def _every_unit(headline: Reading, table: RecordedTable) -> tuple[str, Reading]:
-    words = f"all the {plural_noun(table.plan.spec.unit or 'row')}"
+    words = f"all the {plural_noun(unit_column(table.plan.spec))}"
     return _in_table(headline, table.plan.name, words, Selection(every_unit=True))
 
 
@@ -216,7 +216,7 @@ def missing_rows(study: AuditedStudy) -> Iterator[Detection]:
         actual = " and ".join(plural(number, noun) for noun, number in gaps.items() if number)
         units, noun = (
             _count(flow.incomplete_units, held[name]),
-            plural_noun(table.spec.unit or "row"),
+            plural_noun(unit_column(table.spec)),
         )
         dropped = flow.dropped("incomplete")[1]
         fate = f"incomplete {noun} are {'left out' if dropped else 'kept'}"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from beforehand.contract import Contract, TableSpec
-from beforehand.nouns import counted
+from beforehand.nouns import counted, unit_column
 from beforehand.report import wording
 from beforehand.report.document import Block, Bullets, Figure, Group, Heading, Paragraph, Table
 from beforehand.report.inline import Text, aside, code, join, plain
@@ -38,8 +38,8 @@ def data_section(result: Result) -> Iterator[Block]:
             yield Paragraph(
                 (gold_text(spec), f" {flow.gold_rows:,} of the rows analysed are in it.")
             )
-        if flow.warning:
-            yield Paragraph(flow.warning, "caution")
+        if warning := flow.warning_for(unit_column(spec)):
+            yield Paragraph(warning, "caution")
         rules = Bullets([*reading_rules(spec), *exclusion_rules(spec), *missing_rules(spec)])
         if flow.steps or not several:
             yield _figure(name if several else "", flow, spec)
@@ -132,7 +132,7 @@ def missing_rules(spec: TableSpec) -> Iterator[Text]:
 
 
 def _units(amount: int, spec: TableSpec) -> str:
-    return counted(amount, spec.unit or "row")
+    return counted(amount, unit_column(spec))
 
 
 def _counts(rows: int, units: int, spec: TableSpec) -> str:

@@ -17,6 +17,7 @@ from beforehand.report.sections.deviations import side_by_side
 from beforehand.result import Result
 from beforehand.text import plural
 
+_MOST_WIDER = 50
 _MOST_FIGURES = 12
 _MOST_OPEN = 12
 
@@ -92,9 +93,14 @@ def _boundary_figures(looks: Looks) -> Iterator[Figure]:
     latest = next((step.clauses for step in reversed(looks.steps) if step.reached), {})
     for title, last in list(latest.items())[:_MOST_FIGURES]:
         series: dict[str, list[tuple[float, PlotRow]]] = defaultdict(list)
+        # An early look's interval may be so wide that its boundaries would flatten the rest.
+        latest_values = (last.estimate or 0, *boundaries(last).values(), *wording.bounds_of(last))
+        farthest = _MOST_WIDER * max(map(abs, latest_values))
         for step in looks.steps:
             clause = step.clauses.get(title)
-            values = {"estimate": clause.estimate, **boundaries(clause)} if clause else {}
+            values = {"estimate": clause.estimate} if clause else {}
+            if clause:
+                values |= {name: x for name, x in boundaries(clause).items() if abs(x) <= farthest}
             for name, value in (values or {"estimate": None}).items():
                 row = PlotRow(counted(step.units, looks.unit), value, text=number(value))
                 series[name].append((step.units, row))

@@ -52,8 +52,10 @@ def verdicts_section(result: Result) -> Iterator[Block]:
     )
     yield Paragraph(methods.bootstrap_check(result.verdicts), "guide")
     if sets := [wording.short_list(names, 20) for names in result.contract.exclusive]:
-        lead = f"Registered as exclusive, so at most one {'of each set ' * bool(sets[1:])}should hold: "
-        yield Paragraph((lead, join(sets, "; "), "."))
+        one = "one" + " of each set" * bool(sets[1:])
+        yield Paragraph(
+            (f"Registered as exclusive, so at most {one} should hold: ", join(sets, "; "), ".")
+        )
     yield from cards(result, result.contract, "verdict")
 
 
