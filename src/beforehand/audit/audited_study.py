@@ -145,7 +145,8 @@ class AuditedStudy:
     def corrected_cells(self) -> dict[int, list[str]]:
         """The cells that each correction changed, by its place in the ledger."""
         cells = {}
-        for correction in () if self.tampered else self.history.of(Corrected):
+        # The latest first, since the files that it loads include those of the earlier ones.
+        for correction in () if self.tampered else self.history.of(Corrected)[::-1]:
             earlier = (r for r in self.registrations[::-1] if r.frozen.place < correction.place)
             tables = next(earlier, self.registration).setup.contract.tables
             if spec := tables.get(correction.event.table):
