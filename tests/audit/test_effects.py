@@ -82,14 +82,14 @@ def test_each_amendment_and_a_later_edit_get_only_their_own_effect(collected):
     edited, widened, typo, renamed, dropped = said(collected)
     assert widened == (
         "The verdicts follow version 1. With the rules of version 2, Equivalent would be confirmed "
-        f"instead of refuted: gain is within ±3 ({STUDENT}). In the headline it is refuted: gain "
+        f"instead of refuted: gain is within ±3 ({STUDENT}). As reported, it is refuted: gain "
         f"is not within ±0.5 ({STUDENT}). Better would not change."
     )
     assert typo.startswith("It changes only the wording, and so no status and no number.")
     assert "version 4, compared with version 3, Better would be renamed Helps" in renamed
     assert f"Large would be added, and be confirmed: gain is above 0.8 ({STUDENT})" in renamed
     assert "Equivalent would not change." in renamed
-    assert "Equivalent would be dropped. With version 4 it is confirmed" in dropped
+    assert "Equivalent would be dropped. With version 4, it is confirmed" in dropped
     assert "Helps would become primary and still be confirmed" in edited
     assert [(*d.verdicts, *d.absent_verdicts) for d in deviations(collected)] == [
         (), ("Equivalent",), (), ("Better",), ("Equivalent",)
@@ -121,7 +121,7 @@ def test_a_later_correction_is_not_credited_with_an_earlier_ones_effect(frozen):
     assert has_interval(grave, [1.9 - 70, *GAINS[1:9], 1.5])
     assert has_interval(grave, [*GAINS[:9], 1.5])
     assert "instead of" not in slight
-    assert f"in the headline, {STUDENT}" in slight
+    assert f"as reported, {STUDENT}" in slight
 
 
 def test_an_earlier_correction_is_not_credited_with_a_later_ones_effect(frozen):
@@ -140,7 +140,7 @@ def test_a_retraction_is_compared_with_the_rows_that_took_its_place(frozen):
     frozen.add(sleep_rows())
     (text,) = said(frozen)
     assert "Better would be inconclusive instead of confirmed" in text
-    assert f"in the headline, {STUDENT}" in text
+    assert f"as reported, {STUDENT}" in text
 
 
 @pytest.mark.parametrize(("unit", "flips"), [("p0", True), ("p1", False)])
@@ -173,7 +173,7 @@ def test_a_short_sample_and_a_long_one_say_which_units_the_verdicts_use(frozen):
     (text,) = said(frozen)
     assert text.startswith("With all the patients, Better would be inconclusive instead of conf")
     assert has_interval(text, [*GAINS, -9, -8])
-    assert f"in the headline, {STUDENT}" in frozen.cli("audit", status=1).out
+    assert f"as reported, {STUDENT}" in frozen.cli("audit", status=1).out
 
 
 def test_missing_cells_and_unregistered_levels_say_what_is_used(frozen):
@@ -277,6 +277,14 @@ def test_reused_data_and_an_altered_record_say_what_becomes_of_the_verdicts(coll
     assert said(other) == ["Both verdicts use those rows as if they were fresh."]
     other.edit("0.7", "0.8", "data/other/attempt-1/table.csv")
     assert set(said(other)) == {"No verdict can be interpreted until the record is restored."}
+
+
+def test_no_other_rules_are_analysed_between_planned_looks(draft):
+    draft.write(draft.registration, with_block(SLEEP, "looks: {at: [5, 10], stop: Equivalent}"))
+    draft.cli("freeze")
+    draft.add(sleep_rows(FIRST[:7], SECOND[:7]))
+    amend(draft, "±0.5", "±3")
+    assert said(draft)[0].endswith("is not analysed until the planned looks are over.")
 
 
 def test_a_result_that_hides_an_effect_does_not_verify(collected, monkeypatch):

@@ -131,7 +131,7 @@ def test_a_phones_first_screen_holds_the_conclusion_and_its_figure(page, tmp_pat
 
 def test_skew_is_said_once_and_below_the_conclusion(page, tmp_path):
     on_a_phone(page, agents(control=False, skewed=True), tmp_path)
-    notes = page.locator(".first, .overview").get_by_text("units are skewed")
+    notes = page.locator(".first, .overview").get_by_text("values are skewed")
     assert notes.count() == 1
     assert bottom(page.locator(".confirmed")) < bottom(page.locator(".deciding")) < bottom(notes)
 
@@ -292,7 +292,7 @@ def test_a_renamed_and_a_dropped_verdict_are_named_and_a_typo_gets_no_credit(pag
 
 def test_another_reading_is_given_with_its_numbers_and_the_headlines(page, bent):
     # R: t.test(c(gain, -9, -8), conf.level = 0.9) gives -0.1 [-2.22, 2.02].
-    numbers = "(−0.1, 90% CI −2.2 to 2.0; in the headline, 1.58, 90% CI 0.87 to 2.29)"
+    numbers = "(−0.1, 90% CI −2.2 to 2.0; as reported, 1.58, 90% CI 0.87 to 2.29)"
     assert numbers in cards(page, bent)[-1]
     assert numbers in page.locator(".predictions").inner_text()
 

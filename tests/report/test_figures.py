@@ -4,12 +4,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from beforehand.analysis.results import LookClause, Looks, LookStep
 from beforehand.report.document import figures_in
 from beforehand.report.drawing import Area, Label, Line, Mark
 from beforehand.report.formats.html import inline_svg
 from beforehand.report.plots.axes import wrapped
 from beforehand.report.plots.forest import PlotRow, by_magnitude, forest
-from beforehand.report.sections import estimates, gates
+from beforehand.report.sections import estimates, gates, looks
 from tests.report.examples import SIZES, estimand, frozen, full
 
 
@@ -68,6 +69,16 @@ def test_a_second_level_of_the_same_size_is_labelled_and_left_off_the_line():
     drawing = drawn(full())["rate"]
     assert "variant" in ticks(drawing)
     assert max(len(line.points) for line in shapes(drawing, Line)) == len(SIZES) - 1
+
+
+def test_a_boundary_far_off_the_scale_does_not_flatten_the_looks_figure():
+    def step(units, low):
+        clause = LookClause(subject="d", above=0, below=None, estimate=1, low=low, high=2)
+        return LookStep(units=units, level=0.99, reached=True, clauses={"d > 0": clause})
+
+    found = Looks.model_construct(steps=(step(10, -6e10), step(20, 0.2)), unit="item")
+    (figure,) = looks._boundary_figures(found)
+    assert "1" in ticks(figure.drawing)
 
 
 def test_a_long_name_breaks_at_its_joints_and_is_cut_after_four_lines():

@@ -45,7 +45,7 @@ def sleep(tmp_path_factory):
 def test_the_page_gives_the_method_error_df_and_p_of_students_data(sleep):
     # R: t.test(second, first, paired = TRUE) gives stderr 0.38896, df 9 and p = 0.002833.
     for text in texts(*sleep):
-        assert "Student (1908)" in text
+        assert "(Student, 1908" in text
         assert re.search(r"SE 0\.389, 9 df, one-sided p = 0\.0014 at α = 0\.05", text)
         assert re.search(r"two-sided p = 0\.0028 at α = 0\.1\b", text)
         assert re.search(r"the BCa bootstrap .* gives Better.* the same status", text)

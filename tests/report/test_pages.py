@@ -117,7 +117,7 @@ def test_prose_keeps_its_formatting_but_can_load_and_run_nothing():
 def test_a_thousand_estimands_make_a_small_page_that_lists_them_all(tmp_path):
     many = {f"x[{i}]": estimand("x", i, i + 1, {"item": str(i)}) for i in range(1000)}
     html = render(frozen(estimands=many), tmp_path).read_text("utf-8")
-    assert len(set(re.findall(r"x\[\d+\]", html))) == 1000
+    assert len(set(re.findall(r'<th scope="row">(\d+)</th>', html))) == 1000
     assert len(html) < 1_000_000
 
 

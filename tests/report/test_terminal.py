@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 from beforehand.report import estimates_text, summary
-from tests.report.examples import MARKUP, frozen, full
+from tests.report.examples import MARKUP, clause, frozen, full, verdict
 
 
 def test_the_summary_gives_verdicts_failed_gates_and_deviations():
@@ -11,6 +11,14 @@ def test_the_summary_gives_verdicts_failed_gates_and_deviations():
     assert "room is 0.49996 for other (it needs to be at least 0.5)" in text
     assert "D1 amended_after_data (explained)" in text
     assert "room[self]" not in text
+
+
+def test_a_lone_verdicts_status_is_said_once():
+    result = frozen(verdicts={"Helps": verdict("confirmed", clause("gain", 0.6, 1.4, "true", 0))})
+    assert summary(result).count("confirmed") == 1
+    assert "Practice helps.\n  confirmed  Helps: The gain from practice is above 0" in summary(
+        result
+    )
 
 
 def test_the_summary_says_why_there_are_no_verdicts():

@@ -123,6 +123,15 @@ def test_a_real_page_agrees_with_its_stored_result(survey):
     assert check_pages(stored, study.reports) == ((), ())
 
 
+def test_a_long_table_is_browsed_by_a_draw_that_holds_every_condition(tmp_path):
+    text = SLEEP.replace("n: 10", "browse: note").replace("extra: n", "note: text, extra: n")
+    (study := Workspace(tmp_path, text)).cli("freeze")
+    study.add(sleep_rows(range(3000), [n * 1.1 for n in range(3000)]), "--set", "note=Slept.")
+    listing = study.result()["listings"]["data"]
+    assert (len(listing["rows"]), listing["total"]) == (5000, 6000)
+    assert {row[1] for row in listing["rows"]} == {"first", "second"}
+
+
 def test_a_study_that_stopped_shows_its_looks_and_its_overrun(tmp_path):
     study, result = reported(tmp_path, LOOKS, gains(45, 0.6))
     text = page(study)

@@ -88,7 +88,7 @@ class Effects:
         before, after = (
             {n: v for n, v in s.items() if n not in withdrawn} for s in (before, after)
         )
-        effects = sorted(_effects(before, after, judged=bool(baseline.verdicts)), key=_rank)
+        effects = sorted(_effects(before, after, judged=bool(self._study.headline)), key=_rank)
         changed = {effect.name for effect in effects}
         note, intervals = _WITHDRAWN * bool(withdrawn), _summary(baseline)[1]
         if not (detection.other or effects):
@@ -134,7 +134,7 @@ class Effects:
 
 
 def _effects(before: Verdicts, after: Verdicts, *, judged: bool) -> Iterator[VerdictEffect]:
-    """Pair the verdicts by name, and the rest by their rules. `judged`: the baseline has some."""
+    """Pair the verdicts by name, and the rest by their rules. `judged`: there is a headline."""
     new = {name: verdict for name, verdict in after.items() if name not in before}
     for name, old in before.items():
         if (other := after.get(name)) is None:

@@ -41,7 +41,9 @@ def summary(result: Result) -> str:
     said = {caveat for statement in found.statements for caveat in statement.caveats}
     secondary = [each for each in listed if not each.primary and listed[0].primary]
     parts = [_wrapped(result.contract.title), list(_conclusion(found, listed))]
-    if listed:
+    if len(listed) == 1:
+        parts[-1] += _predictions(listed, said)
+    elif listed:
         heading = "Primary verdicts:" if secondary else wording.status_counts(result)
         leading = listed[: len(listed) - len(secondary)]
         parts.append([*_wrapped(heading), *_predictions(leading, said)])
@@ -141,7 +143,9 @@ def _conclusion(found: Conclusion, listed: Sequence[Prediction]) -> Iterator[str
         )
         claim = "" if plain(statement.claim) in below else statement.claim
         lines: list[Text] = [(statement.name, ": ", first, "."), claim]
-        if claim and statement.confirmed:  # the conclusion itself comes before its name
+        if len(listed) == 1 and plain(first) == "confirmed":  # its line in the list follows at once
+            lines = [claim, ""]
+        elif claim and statement.confirmed:  # the conclusion itself comes before its name
             lines.reverse()
         yield from (*_wrapped(lines[0]), *_wrapped(lines[1], "  "))
         for other in others:

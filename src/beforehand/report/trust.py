@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from beforehand.analysis.results import Analysis, PosteriorResult
 from beforehand.audit.results import MendSummary
-from beforehand.nouns import unit_column
+from beforehand.nouns import own_word, unit_column
 from beforehand.report import controls, model_wording, wording
 from beforehand.report.conclusion import leading_verdicts
 from beforehand.report.inline import Tone, join, plain
@@ -234,8 +234,15 @@ def _interval_cautions(result: Result) -> Iterator[TrustNote]:
         for caution in wording.interval_cautions(verdict):
             subject, _, warning = caution.partition(": ")
             subjects[wording.without_figures(warning)[0]][subject] = None
-    if subjects:
-        text = " ".join(f"{wording.estimate_names(own)}: {each}" for each, own in subjects.items())
+    columns = {unit_column(spec) for spec in result.contract.tables.values()}
+    labels, said = result.contract.labels, []
+    for warning, own in subjects.items():
+        label = wording.label_of(next(iter(own)), labels) if len(own) == 1 else None
+        words = plain(
+            wording.uncapitalised(own_word(warning, *columns) if len(columns) == 1 else warning)
+        )
+        said.append(f"For {(label or wording.estimate_names(own)).rstrip('.')}, {words}")
+    if text := " ".join(said):
         yield TrustNote("caution", "Take care with the intervals.", text, "verdicts")
 
 

@@ -44,7 +44,7 @@ def _restarts(study: AuditedStudy) -> Iterator[Detection]:
                 actual="an unknown number of rows discarded"
                 if done.event.lost
                 else f"{rows} discarded",
-                consequence=other_attempt(study, attempt) or "So the headline has no verdicts.",
+                consequence=other_attempt(study, attempt) or "So the study has no verdicts.",
                 when=done,
                 touches=(done.event.job,),
                 other=("the rows of the restart", reading) if reading else None,

@@ -17,7 +17,7 @@ def deviations_section(result: Result) -> Iterator[Block]:
     yield Paragraph(
         "The program finds these by comparing the frozen registration with the record and the "
         "data. The author can give a reason for one, but cannot remove it."
-        + " The headline is the result that this report gives. Another reading never replaces it."
+        + " Where one allows another analysis, that is compared with the verdicts as reported."
         * any(deviation.reading for deviation in result.deviations),
         "guide",
     )
@@ -89,4 +89,4 @@ def side_by_side(
         for name in names
         if any(name in other for other in others.values())
     ]
-    return Table("Verdicts side by side", ["Verdict", "Headline", *others], rows, "wordy")
+    return Table("Verdicts side by side", ["Verdict", "As reported", *others], rows, "wordy")

@@ -49,6 +49,7 @@ from beforehand.report.wording.names import (
     sentence,
     short_list,
     short_name,
+    uncapitalised,
     without_levels,
     words,
 )
@@ -128,6 +129,7 @@ __all__ = [
     "stage_not_run",
     "status_badge",
     "status_counts",
+    "uncapitalised",
     "verdict_badge",
     "verdict_reason",
     "with_reason",

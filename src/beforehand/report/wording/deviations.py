@@ -57,7 +57,7 @@ def deviation_effect(deviation: Deviation) -> str:
 
     >>> deviation_effect(result.deviations[0])
     'With all the patients, Better would be confirmed instead of inconclusive: gain is above 0
-    (2.4, 90% CI 1.7 to 3.0; in the headline 0.000, 90% CI −0.061 to 0.061). …'
+    (2.4, 90% CI 1.7 to 3.0; as reported, 0.000, 90% CI −0.061 to 0.061). …'
     """
     said = join(effect_sentences(deviation, _MOST_IN_FULL))
     other = (reading_lead(deviation), ", ", uncapitalised(said)) if said else ""
@@ -122,7 +122,7 @@ def other_readings(verdict: str, result: Result) -> list[str]:
 
 
 def _against(deviation: Deviation) -> str:
-    return f"with {deviation.baseline}" if deviation.baseline else "in the headline"
+    return f"with {deviation.baseline}" if deviation.baseline else "as reported"
 
 
 def _effect(effect: VerdictEffect, against: str) -> Text:
@@ -131,16 +131,16 @@ def _effect(effect: VerdictEffect, against: str) -> Text:
     opening = against[0].upper() + against[1:]
     if not (old and new):
         if old:
-            return fate, f". {opening} it is {_status(old)}", _grounds(old)
+            return fate, f". {opening}, it is {_status(old)}", _grounds(old)
         assert new
-        return fate, _grounds(new), f" {opening} it has no status." * (effect.change == "status")
+        return fate, _grounds(new), f" {opening}, it has no status." * (effect.change == "status")
     if moved := _moved_clauses(old, new, against):
         overruled = [v.reason for v in (new, old) if v.reason and not deciding_clauses(v)]
         return fate, ": ", first_findings(moved), ".", f" {overruled[0]}" if overruled else ""
     if old.skipped_stage and not new.skipped_stage:
         return fate, _grounds(new)
     if (ours := _grounds(old)) != (theirs := _grounds(new)):
-        return fate, theirs, f" {opening} it is {_status(old)}", ours
+        return fate, theirs, f" {opening}, it is {_status(old)}", ours
     rule = (", under the rule ", code(new.rule)) if old.rule.split() != new.rule.split() else ""
     if rule or new.status == "not_interpretable" or new.skipped_stage:
         return fate, rule, theirs

@@ -150,7 +150,7 @@ class Contrast:
         side, limit = ("right", "upper") if found > 0 else ("left", "lower")
         shown = f"{found * np.sqrt(n):.1f}".replace("-", "−")
         return (
-            f"The units are skewed to the {side} (skewness {shown}),"
+            f"The units' values are skewed to the {side} (skewness {shown}),"
             f" so the {limit} limit may be too tight.",
         )
 
