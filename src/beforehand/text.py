@@ -15,6 +15,11 @@ def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
 
 
+def words(name: str) -> str:
+    """Spell an identifier, such as a status, with spaces."""
+    return name.replace("_", " ")
+
+
 def plural(amount: int, noun: str, irregular: str | None = None) -> str:
     """Write an amount with its noun, as in "1 row" or "1,200 rows"."""
     return f"{amount:,} {noun if amount == 1 else irregular or noun + 's'}"

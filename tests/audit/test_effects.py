@@ -173,7 +173,7 @@ def test_a_short_sample_and_a_long_one_say_which_units_the_verdicts_use(frozen):
     (text,) = said(frozen)
     assert text.startswith("With all the patients, Better would be inconclusive instead of conf")
     assert has_interval(text, [*GAINS, -9, -8])
-    assert f"as reported, {STUDENT}" in frozen.cli("audit", status=1).out
+    assert f"as reported, {STUDENT}" in " ".join(frozen.cli("audit", status=1).out.split())
 
 
 def test_missing_cells_and_unregistered_levels_say_what_is_used(frozen):

@@ -67,9 +67,9 @@ class Effects:
     def _compared(self, detection: Detection) -> tuple[str, dict[str, object]]:
         baseline, baseline_words = self._analysed, None
         if detection.baseline:
-            found = self._analyse(detection.baseline[1])
-            if not agree(_summary(found), _summary(baseline)):
-                baseline, baseline_words = found, detection.baseline[0]
+            own = self._analyse(detection.baseline[1])
+            if not agree(_summary(own), _summary(baseline)):
+                baseline, baseline_words = own, detection.baseline[0]
         before, plan = self._as_reported(baseline.verdicts), self._study.registration.plan
         if detection.other:
             words, other = detection.other[0], self._analyse(detection.other[1])

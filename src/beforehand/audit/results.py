@@ -149,15 +149,16 @@ class SoftwareCorrection(Value):
     verdicts: dict[str, Recomputed[Status]] = {}
 
     @property
+    def consequence(self) -> str:
+        if self.verdicts:
+            return "A verdict whose status differs is inconclusive."
+        return "No verdict's status differs."
+
+    @property
     def summary(self) -> str:
-        statuses = (
-            "A verdict whose status differs is inconclusive."
-            if self.verdicts
-            else "No verdict's status differs."
-        )
         return (
             f"Software correction: {self.software} recorded another result than this release "
-            f"computes from the same data. That is no deviation. {statuses}"
+            f"computes from the same data. That is no deviation. {self.consequence}"
         )
 
     def lines(self) -> Iterator[str]:

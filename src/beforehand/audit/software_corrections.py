@@ -19,11 +19,12 @@ from beforehand.analysis.recorded_tables import Selection
 from beforehand.analysis.results import Analysis, Status
 from beforehand.audit.audited_study import AuditedStudy, statuses
 from beforehand.audit.results import Interval, SoftwareCorrection
-from beforehand.audit.withdrawals import overruled, withdrawn_verdicts, words
+from beforehand.audit.withdrawals import overruled, withdrawn_verdicts
 from beforehand.files import write_whole
 from beforehand.ledger.events import Erased, Looked, is_pilot
 from beforehand.ledger.history import Dated
 from beforehand.ledger.paths import StudyPaths
+from beforehand.text import words
 from beforehand.version import __version__
 
 SOFTWARE = f"beforehand {__version__}"

@@ -10,6 +10,7 @@ from beforehand.analysis.results import Analysis, ClauseResult, Status, VerdictR
 from beforehand.audit.audited_study import AuditedStudy
 from beforehand.audit.results import Withdrawal
 from beforehand.ledger.events import Withdrawn
+from beforehand.text import words
 
 
 def overruled(analysis: Analysis, status: Status, reasons: Mapping[str, str]) -> Analysis:
@@ -30,10 +31,6 @@ def overruled(analysis: Analysis, status: Status, reasons: Mapping[str, str]) ->
     fragility = {name: each for name, each in analysis.fragility.items() if name not in verdicts}
     changed = {"verdicts": analysis.verdicts | verdicts, "looks": looks, "fragility": fragility}
     return analysis.model_copy(update=changed)
-
-
-def words(status: str) -> str:
-    return status.replace("_", " ")
 
 
 def after_supersessions(study: AuditedStudy, analysis: Analysis) -> Analysis:

@@ -147,7 +147,7 @@ def deviations(found: Sequence[Deviation], study: str) -> str:
 
 def _deviation(deviation: Deviation) -> Iterator[str]:
     from beforehand.report import wording as words  # only `audit` needs it
-    from beforehand.report.inline import plain
+    from beforehand.report.terminal import wrapped
 
     yield f"{deviation.id}  {deviation.kind}  {'' if deviation.explained else 'not '}explained"
     yield f"  {deviation.summary}"
@@ -158,8 +158,9 @@ def _deviation(deviation: Deviation) -> Iterator[str]:
     yield from (f"  reason:     {reason}" for reason in deviation.reasons)
     said = words.effect_sentences(deviation)
     lead = f" {words.reading_lead(deviation)}:" if said else ""
-    yield f"  effect:     {(deviation.consequence + lead).strip()}"
-    yield from (f"              - {plain(each)}" for each in said)
+    yield from wrapped((deviation.consequence + lead).strip(), "  effect:     ")
+    for each in said:
+        yield from wrapped(each, " " * 14 + "- ")
 
 
 def verification(found: Verification) -> str:

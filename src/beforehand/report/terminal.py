@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import textwrap
 from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
+from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -36,29 +37,29 @@ _MOST_MODELS = 3
 
 def summary(result: Result) -> str:
     """Give the first screen as text: the conclusion, its estimates, and what should temper it."""
-    listed = predictions(result) if result.verdicts else ()
+    listed = [_without_deviations(each, result) for each in predictions(result) if each.status]
     found = conclusion(result)
     said = {caveat for statement in found.statements for caveat in statement.caveats}
     secondary = [each for each in listed if not each.primary and listed[0].primary]
-    parts = [_wrapped(result.contract.title), list(_conclusion(found, listed))]
+    parts = [wrapped(result.contract.title), list(_conclusion(found, listed))]
     if len(listed) == 1:
         parts[-1] += _predictions(listed, said)
     elif listed:
         heading = "Primary verdicts:" if secondary else wording.status_counts(result)
         leading = listed[: len(listed) - len(secondary)]
-        parts.append([*_wrapped(heading), *_predictions(leading, said)])
+        parts.append([*wrapped(heading), *_predictions(leading, said)])
     else:
         parts.append(list(_estimates(result)))
-    parts.append(_wrapped(f"Studied: {studied(result)}.") if result.flows else [])
+    parts.append(wrapped(f"Studied: {studied(result)}.") if result.flows else [])
     if fragile := robustness_summary(result):
-        parts.append(_wrapped(f"Robustness: {fragile}", "! " * bool(robustness_warning(result))))
+        parts.append(wrapped(f"Robustness: {fragile}", "! " * bool(robustness_warning(result))))
     if (looks := result.looks) and looks.level:
         nominal = f"This is {wording.current_look(looks)}, with intervals at {level(looks.level)}."
-        parts.append(_wrapped(f"{nominal} {looks.advice}"))
+        parts.append(wrapped(f"{nominal} {looks.advice}"))
     parts += [list(_alerts(result)), list(_deviations(result))]
     disclosed = [*map(wording.with_reason, result.mends), wording.as_they_stood(result)]
     disclosed += (f"{note.title} {note.text}" for note in trust.withdrawals(result))
-    parts.append([line for text in disclosed for line in _wrapped(text)])
+    parts.append([line for text in disclosed for line in wrapped(text)])
     parts += map(_software_correction, result.software_corrections)
     if secondary:
         parts.append(["Secondary verdicts:", *_predictions(secondary)])
@@ -68,6 +69,13 @@ def summary(result: Result) -> str:
             ["Exploratory, added after data:", *_exploratory(added, result.contract.decide)]
         )
     return _paragraphs(parts)
+
+
+def _without_deviations(prediction: Prediction, result: Result) -> Prediction:
+    """The summary's list of deviations says what each would do to a verdict."""
+    ids = [deviation.id for deviation in result.deviations]
+    cautions = (text for text in prediction.cautions if not any(each in text for each in ids))
+    return replace(prediction, cautions=tuple(cautions))
 
 
 def estimates_text(analysis: Analysis) -> str:
@@ -106,8 +114,8 @@ def _quality(name: str, table: TableQuality) -> Iterator[str]:
     if flow.examples:
         yield from ("", "  Absent or empty:")
     for example in flow.examples:
-        yield from _wrapped(example, "  - ")
-    yield from _wrapped(flow.warning_for(table.unit) or "", "  ! ")
+        yield from wrapped(example, "  - ")
+    yield from wrapped(flow.warning_for(table.unit) or "", "  ! ")
 
 
 def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
@@ -122,7 +130,7 @@ def _paragraphs(parts: Iterable[list[str]]) -> str:
     return "\n\n".join("\n".join(lines) for lines in parts if lines)
 
 
-def _wrapped(text: Text, lead: str = "") -> list[str]:
+def wrapped(text: Text, lead: str = "") -> list[str]:
     return textwrap.wrap(
         printable(plain(text)),
         max(_WIDTH, len(lead) + 50),
@@ -135,7 +143,7 @@ def _wrapped(text: Text, lead: str = "") -> list[str]:
 
 def _conclusion(found: Conclusion, listed: Sequence[Prediction]) -> Iterator[str]:
     below = {plain(each.outcome) for each in listed}  # what stands in for a missing label
-    yield from _wrapped(found.lead)
+    yield from wrapped(found.lead)
     for statement in found.statements:
         first, *others = (
             join([join([each.status.text.lower(), each.scope]), each.qualifier], ", ")
@@ -147,11 +155,11 @@ def _conclusion(found: Conclusion, listed: Sequence[Prediction]) -> Iterator[str
             lines = [claim, ""]
         elif claim and statement.confirmed:  # the conclusion itself comes before its name
             lines.reverse()
-        yield from (*_wrapped(lines[0]), *_wrapped(lines[1], "  "))
+        yield from (*wrapped(lines[0]), *wrapped(lines[1], "  "))
         for other in others:
-            yield from _wrapped((wording.capitalised(other), "."), "  ")
+            yield from wrapped((wording.capitalised(other), "."), "  ")
         for text in (*(f"Caveat: {caveat}" for caveat in statement.caveats), statement.evidence):
-            yield from _wrapped(text, "  ")
+            yield from wrapped(text, "  ")
 
 
 def _predictions(listed: Sequence[Prediction], said: Collection[str] = ()) -> Iterator[str]:
@@ -159,12 +167,12 @@ def _predictions(listed: Sequence[Prediction], said: Collection[str] = ()) -> It
     statuses = [plain(each.status or "").lower() for each in listed]
     width = max(map(len, statuses), default=0) + 4
     for status, each in zip(statuses, listed, strict=True):
-        yield from _wrapped((each.name, ": ", each.outcome), f"  {status}".ljust(width))
+        yield from wrapped((each.name, ": ", each.outcome), f"  {status}".ljust(width))
         for caveat in each.caveats:
             if not any(text.endswith(caveat) for text in said):
-                yield from _wrapped(f"Caveat: {caveat}", " " * width)
+                yield from wrapped(f"Caveat: {caveat}", " " * width)
         for caution in each.cautions:
-            yield from _wrapped(caution, " " * width + "! ")
+            yield from wrapped(caution, " " * width + "! ")
 
 
 def _exploratory(analysis: Analysis, decide: str) -> Iterator[str]:
@@ -192,7 +200,7 @@ def _estimates(analysis: Analysis) -> Iterator[str]:
     for name, found in shown.items():
         blocked = "" if found.interpretable else " (blocked)"
         lead = f"  {printable(name):{width}}  "
-        yield from _wrapped((wording.estimate_text(found, bounds[name]), blocked), lead)
+        yield from wrapped((wording.estimate_text(found, bounds[name]), blocked), lead)
 
 
 def _models(analysis: Analysis, contract: Contract | None) -> Iterator[list[str]]:
@@ -202,7 +210,7 @@ def _models(analysis: Analysis, contract: Contract | None) -> Iterator[list[str]
         said = [model_wording.fitted(name, model, contract), *model_wording.passed_over(model)]
         if model.blocked_by:
             said.append(("It is blocked by ", wording.member_names(model.blocked_by), "."))
-        lines = _wrapped(join([*said, *models.further_statistics(name, model)]))
+        lines = wrapped(join([*said, *models.further_statistics(name, model)]))
         for table in models.tables(name, model) if place < _MOST_MODELS else ():
             lines += ["", *_table(table.trimmed(drawings=False)), *_rest(table.rows)]
         yield lines
@@ -225,13 +233,13 @@ def _gates(analysis: Analysis) -> Iterator[str]:
         yield "Gates:"
     for name, gate in shown.items():
         lead = "  passed  " if gate.passed else "  FAILED  "
-        yield from _wrapped((name, ": ", wording.gate_finding(gate)), lead)
+        yield from wrapped((name, ": ", wording.gate_finding(gate)), lead)
 
 
 def _alerts(result: Result) -> Iterator[str]:
     for alert in trust.alerts(result):
         if alert.section not in _GIVEN_IN_FULL:
-            yield from _wrapped(f"{alert.title} {alert.text}", "! ")
+            yield from wrapped(f"{alert.title} {alert.text}", "! ")
     yield from (f"{note.title}." for note in trust.passed_gates(result))
 
 
@@ -242,13 +250,13 @@ def _deviations(result: Result) -> Iterator[str]:
     yield f"{plural(len(result.deviations), 'deviation')} from the registration:"
     for deviation in result.deviations:
         state = "explained" if deviation.explained else "not explained"
-        yield from _wrapped(f"{deviation.id} {deviation.kind} ({state}): {deviation.summary}", "  ")
-        yield from _wrapped(wording.deviation_effect(deviation), "    ")
+        yield from wrapped(f"{deviation.id} {deviation.kind} ({state}): {deviation.summary}", "  ")
+        yield from wrapped(wording.deviation_effect(deviation), "    ")
 
 
 def _software_correction(correction: SoftwareCorrection) -> list[str]:
     summary, *differences = correction.lines()
-    lines = [*_wrapped(summary), *map(printable, differences[:_MOST_LISTED])]
+    lines = [*wrapped(summary), *map(printable, differences[:_MOST_LISTED])]
     return lines + _rest(differences)
 
 

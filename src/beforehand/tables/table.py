@@ -9,6 +9,7 @@ from pydantic import Field
 
 from beforehand.contract.sections import is_empty
 from beforehand.nouns import plural_noun
+from beforehand.text import plural
 from beforehand.values import Value
 
 if TYPE_CHECKING:
@@ -96,6 +97,12 @@ class Flow(Value):
     """Those of them that have no label."""
     rows: int
     units: int
+
+    @property
+    def gaps(self) -> str:
+        """The absent rows and empty cells, counted in words. Empty if there are none."""
+        amounts = {"absent row": self.absent_rows, "empty cell": self.empty_cells}
+        return " and ".join(plural(amount, noun) for noun, amount in amounts.items() if amount)
 
     def dropped(self, kind: StepKind) -> tuple[int, int]:
         """The rows and the units that the steps of one kind dropped."""

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import cast
 
 from beforehand.analysis.readings import Reading
 from beforehand.analysis.recorded_tables import Selection
+from beforehand.analysis.results import Status
 from beforehand.audit.audited_study import AuditedStudy
 from beforehand.audit.changes import first_three
 from beforehand.audit.kinds.consequences import holder, of_attempt, other_attempt, verdicts_use
@@ -75,7 +77,8 @@ def _erasure(study: AuditedStudy, found: Detection, place: int) -> Detection:
     baseline = None
     if (headline := study.headline) and headline.attempt.records[0].place < look.place:
         baseline = "the same data without the erased rows", _before(headline, look.place)
-    return replace(found, consequence=consequence, shown=look.event.verdicts, baseline=baseline)
+    shown = cast("dict[str, Status]", look.event.verdicts)
+    return replace(found, consequence=consequence, shown=shown, baseline=baseline)
 
 
 def _before(reading: Reading, place: int) -> Reading:

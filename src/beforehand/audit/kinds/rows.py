@@ -213,7 +213,7 @@ def missing_rows(study: AuditedStudy) -> Iterator[Detection]:
         if name not in tables or not (flow := tables[name].flow).incomplete_units:
             continue
         gaps = {"absent row": flow.absent_rows, "empty cell": flow.empty_cells}
-        actual = " and ".join(plural(number, noun) for noun, number in gaps.items() if number)
+        actual = flow.gaps
         units, noun = (
             _count(flow.incomplete_units, held[name]),
             plural_noun(unit_column(table.spec)),

@@ -51,7 +51,8 @@ def data_section(result: Result) -> Iterator[Block]:
             yield Group("The rules, and what each step left", [rules, flow_table(name, flow, spec)])
         else:
             yield Group("The rules", [rules])
-        if gaps := _gaps(flow, spec):
+        if flow.gaps:
+            gaps = f"{flow.gaps}, in {_units(flow.incomplete_units, spec)}"
             yield Group(f"What is absent or empty ({gaps})", [Bullets(flow.examples)])
     for name, listing in result.listings.items():
         yield _listing(name, listing)
@@ -164,12 +165,6 @@ def _figure(name: str, flow: Flow, spec: TableSpec) -> Figure:
 def loss(step: Step, spec: TableSpec) -> str:
     """Give the rows that a step dropped, and the units if any went with them."""
     return _counts(step.rows, step.units, spec) if step.units else plural(step.rows, "row")
-
-
-def _gaps(flow: Flow, spec: TableSpec) -> str:
-    amounts = {"absent row": flow.absent_rows, "empty cell": flow.empty_cells}
-    found = " and ".join(plural(amount, noun) for noun, amount in amounts.items() if amount)
-    return found and f"{found}, in {_units(flow.incomplete_units, spec)}"
 
 
 def _listing(name: str, listing: Listing) -> Group:

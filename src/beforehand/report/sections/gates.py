@@ -106,8 +106,8 @@ def _rows(gate: GateResult, spans: AxisValues | None) -> Iterator[list[Text | Dr
     for check in checks:
         bounds = (check.above, check.below)
         value, needed = number(check.value, bounds), wording.region(check)
-        subject = code(wording.short_name(check.subject)) if checks[1:] or not member else ""
-        named = subject and member and f"[{member}" in subject.text
+        short = wording.short_name(check.subject) if checks[1:] or not member else ""
+        subject, named = short and code(short), f"[{member}" in short
         row = PlotRow("", check.value, text=value, regions=[bounds])
         yield [
             join(["" if named else member, subject], ": "),

@@ -51,7 +51,6 @@ from beforehand.report.wording.names import (
     short_name,
     uncapitalised,
     without_levels,
-    words,
 )
 from beforehand.report.wording.statuses import (
     BY_FACTOR,
@@ -74,6 +73,7 @@ from beforehand.report.wording.verdicts import (
     verdict_reason,
     without_figures,
 )
+from beforehand.text import words
 
 __all__ = [
     "BY_FACTOR",

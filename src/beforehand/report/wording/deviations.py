@@ -9,7 +9,7 @@ from beforehand.report.inline import Text, code, join, plain, strong
 from beforehand.report.numbers import limits_of, number
 from beforehand.report.wording.estimates import bounds_of, estimate_text
 from beforehand.report.wording.gates import gate_finding
-from beforehand.report.wording.names import member_names, short_list, uncapitalised, words
+from beforehand.report.wording.names import member_names, short_list, uncapitalised
 from beforehand.report.wording.statuses import verdict_badge
 from beforehand.report.wording.verdicts import (
     deciding_clauses,
@@ -18,7 +18,7 @@ from beforehand.report.wording.verdicts import (
     verdict_reason,
 )
 from beforehand.result import Result
-from beforehand.text import plural
+from beforehand.text import words
 
 SEEN = {
     True: "after results were seen",
@@ -101,15 +101,19 @@ def effect_sentences(deviation: Deviation, most: int | None = None) -> list[Text
 def other_readings(verdict: str, result: Result) -> list[str]:
     """List the other statuses that a verdict had before a mend, or has under another reading."""
     status, stood = result.verdicts[verdict].status, result.verdicts_as_they_stood
-    said = [
-        f"{reading_lead(deviation)} (deviation {deviation.id}), the verdict "
-        + plain(_effect(effect, _against(deviation)))
+    own = [
+        (deviation, effect)
         for deviation in result.deviations
         for effect in deviation.effects
         if effect.name == verdict and (verdict in deviation.verdicts or effect.change == "dropped")
     ]
-    if (more := len(said) - _MOST_BESIDE) > 0:
-        said[_MOST_BESIDE:] = [f"It would also differ under {plural(more, 'more deviation')}."]
+    said = [
+        f"{reading_lead(deviation)} (deviation {deviation.id}), the verdict "
+        + plain(_effect(effect, _against(deviation)))
+        for deviation, effect in own[:_MOST_BESIDE]
+    ]
+    if others := [deviation.id for deviation, _ in own[_MOST_BESIDE:]]:
+        said.append(f"It would also differ under {plain(short_list(others))}.")
     mends = (d.verdicts for d in result.deviations if d.kind == "data_corrected")
     if stood.get(verdict, status) != status and not any(verdict in changed for changed in mends):
         said.insert(0, f"It stood as {words(stood[verdict])} before the data were mended.")

@@ -8,9 +8,10 @@ from beforehand.nouns import counted
 from beforehand.report.inline import (
     plain,
 )
-from beforehand.report.wording.names import sentence, short_list, words
+from beforehand.report.wording.names import sentence, short_list
 from beforehand.report.wording.statuses import STATUSES
 from beforehand.result import Result
+from beforehand.text import words
 
 
 def as_they_stood(result: Result) -> str:
@@ -52,9 +53,6 @@ def corrected(correction: SoftwareCorrection) -> str:
         f"{name} was {words(pair.recorded)} then, and comes out {words(pair.recomputed)}"
         for name, pair in correction.verdicts.items()
     ]
-    consequence = (
-        f"{plain(short_list(changes))}. A verdict whose status differs is inconclusive."
-        if changes
-        else "No verdict's status differs."
-    )
-    return f"The result that {correction.software} recorded differs from this one. {consequence}"
+    listed = f"{plain(short_list(changes))}. " * bool(changes)
+    lead = f"The result that {correction.software} recorded differs from this one."
+    return f"{lead} {listed}{correction.consequence}"

@@ -17,17 +17,12 @@ from beforehand.report.inline import (
     plain,
     strong,
 )
-from beforehand.text import plural
+from beforehand.text import plural, words
 
 Labels: TypeAlias = Mapping[str, str]
 _LONGEST_NAMES = 30
 _OPENING = re.compile(r"(the|an?|no|it|its|there|this|one|only|every|some|none|not|too) ")
 _MEMBER = re.compile(r"([^\[\]]+)\[([^\[\]]+)\]")
-
-
-def words(name: str) -> str:
-    """Spell an identifier, such as a status, with spaces."""
-    return name.replace("_", " ")
 
 
 def sentence(text: str) -> str:

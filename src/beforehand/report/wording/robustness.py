@@ -9,8 +9,8 @@ from beforehand.contract.robustness.specifications import choices_of, count_of
 from beforehand.contract.sections import REMOVED, Alternative
 from beforehand.nouns import counted
 from beforehand.report.inline import join, plain
-from beforehand.report.wording.names import words
 from beforehand.result import Result
+from beforehand.text import words
 
 ROBUSTNESS_REFERENCES = ("Steegen et al. (2016)", "Simonsohn, Simmons and Nelson (2020)")
 FRAGILITY_REFERENCES = ("Broderick, Giordano and Meager (2020)",)

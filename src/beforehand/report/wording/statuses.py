@@ -14,9 +14,9 @@ from beforehand.report.inline import (
     badge,
     plain,
 )
-from beforehand.report.wording.names import sentence, short_list, words
+from beforehand.report.wording.names import sentence, short_list
 from beforehand.result import Result
-from beforehand.text import plural
+from beforehand.text import plural, words
 
 STATUSES: dict[Status, tuple[Tone, str]] = {
     "confirmed": ("yes", "the data support the rule across their whole range of uncertainty"),

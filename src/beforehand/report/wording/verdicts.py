@@ -31,10 +31,9 @@ from beforehand.report.wording.names import (
     short_list,
     short_name,
     without_levels,
-    words,
 )
 from beforehand.report.wording.statuses import stage_not_run
-from beforehand.text import plural
+from beforehand.text import plural, words
 
 _MOST_CLAUSES = 3
 _DECIDING: dict[Status, Truth] = {

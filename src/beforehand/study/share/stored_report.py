@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 from beforehand.audit.audited_study import AuditedStudy
 from beforehand.audit.software_corrections import (
@@ -36,7 +37,7 @@ _MODEL = {
     "coefficients": {"__all__": _ESTIMATE},
     "margins": {"__all__": {"means": {"__all__": {"at", "estimate", "low", "high", "observed"}}}},
 }
-_EFFECT = {
+_EFFECT: dict[str, Any] = {
     **dict.fromkeys(("reading", "baseline", "unchanged", "verdicts", "gates"), True),
     "effects": {
         "__all__": dict.fromkeys(("name", "change", "new_name"), True)
