@@ -12,6 +12,7 @@ nox.options.sessions = ["check"]
 
 ROOT = Path(__file__).parent
 TORCH = "torch==2.13.0"  # the release that the tests and the published figures use
+PYTEST = ("pytest", "-q", "-n", "auto", "--dist", "loadfile")
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -30,9 +31,7 @@ def check(session: nox.Session) -> None:
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports", "--no-cache")
-    session.run(
-        "pytest", "-q", "-n", "auto", "--dist", "loadfile", *session.posargs, env=ONE_THREAD
-    )
+    session.run(*PYTEST, *session.posargs, env=ONE_THREAD)
 
 
 @nox.session
@@ -57,18 +56,23 @@ def bench(session: nox.Session) -> None:
 
 @nox.session(python=["3.11", "3.13"], reuse_venv=False)
 def package(session: nox.Session) -> None:
-    """Test the wheel without extras. With `-- demo`, also run the demo from it and from git."""
+    """Test the wheel without extras.
+
+    With `-- demo`, also run the demo from it and from git, and follow the fine-tuning page.
+    """
+    pages = "tests/manual/test_worked_pages.py"
     with tempfile.TemporaryDirectory() as outside:
         session.run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", outside, ".")
         (wheel,) = Path(outside).glob("*.whl")
-        session.install(str(wheel), "pytest", "hypothesis")
+        session.install(str(wheel), "pytest", "pytest-xdist", "hypothesis")
         tests = ("package", "cli", "audit", "analysis", "stats", "tables", "planning")
-        session.run("pytest", "-q", *(f"tests/{name}" for name in tests), env=ONE_THREAD)
+        session.run(*PYTEST, pages, *(f"tests/{name}" for name in tests), env=ONE_THREAD)
         if "demo" not in session.posargs:
             return
         commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
-        session.chdir(outside)
-        for name, source in (("wheel", wheel.as_uri()), ("git", f"git+{ROOT.as_uri()}@{commit}")):
-            session.run("pip", "uninstall", "--quiet", "--yes", "beforehand")
-            session.install(TORCH, f"beforehand[lm] @ {source}")
-            session.run("beforehand", "demo", name)
+        for name, source in (("git", f"git+{ROOT.as_uri()}@{commit}"), ("wheel", wheel.as_uri())):
+            with session.chdir(outside):
+                session.run("pip", "uninstall", "--quiet", "--yes", "beforehand")
+                session.install(TORCH, f"beforehand[lm] @ {source}")
+                session.run("beforehand", "demo", name)
+        session.run("pytest", "-q", pages, "-k", "fine_tuning", "--real-model")

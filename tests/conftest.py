@@ -6,6 +6,11 @@ import pytest
 from tests.workspace import SCRIPTED, SLEEP, Workspace, script_writing, sleep_rows
 
 
+def pytest_addoption(parser):
+    purpose = "follow the fine-tuning page on the model that it names, and not on a tiny one"
+    parser.addoption("--real-model", action="store_true", help=purpose)
+
+
 @pytest.fixture(autouse=True, scope="session")
 def _no_waiting_for_the_disk():
     """No test cuts the power. tests/ledger/test_files.py checks what is synced, and when."""

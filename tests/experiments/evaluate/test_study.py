@@ -1,9 +1,6 @@
 """A study's life, through the command line."""
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -239,12 +236,3 @@ def test_a_template_is_short_passes_check_and_runs(tmp_path, model, name):
     study.cli("freeze")
     study.cli("run")
     assert (study.kinds(), bool(study.statuses())) == ([], True)
-
-
-def test_the_tutorial_makes_the_files_that_it_shows_for_the_template_that_it_quotes(tmp_path):
-    text = (Path(__file__).parents[3] / "docs/model-tutorial.md").read_text("utf-8")
-    script = text.partition("<<'END'\n")[2].partition("\nEND")[0]
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
-    for name in ("lessons", "items"):
-        assert (tmp_path / f"{name}.jsonl").read_text().splitlines()[0] in text
-    assert text.partition("```yaml\n")[2].partition("```")[0] in template_text("fine-tuning")

@@ -3,7 +3,7 @@ from pathlib import Path
 import nbformat
 from nbclient import NotebookClient
 
-NOTEBOOK = Path(__file__).parents[1] / "examples" / "two-soporifics.ipynb"
+NOTEBOOK = Path(__file__).parents[2] / "examples" / "two-soporifics.ipynb"
 
 
 def test_the_example_notebook_runs_and_shows_its_results_as_html():
