@@ -6,12 +6,14 @@ from beforehand.contract.scales import scale_of
 from beforehand.nouns import counted
 from beforehand.report import check_pages, methods, render, summary
 from beforehand.report.claims import visible_text
+from beforehand.report.document import Table
 from beforehand.report.drawing import Label, Mark
 from beforehand.report.inline import plain
 from beforehand.report.overview import overview
+from beforehand.report.sections.posterior import posterior_section
 from tests.analysis.studies import normal, registered
 from tests.report.conclusions import CAVEAT, agents, ladder, result_of, two_groups, withdrawing
-from tests.report.examples import frozen, gate
+from tests.report.examples import frozen, full, gate
 from tests.tables.registered import plan_of
 
 
@@ -156,6 +158,12 @@ def test_withdrawn_verdicts_lead_and_share_their_reason():
     assert overview(result).conclusion.lead.startswith("The author withdrew 2 of the 4 primary")
     assert outcomes(result)[:2] == [("Hedge", ["Withdrawn"]), ("No reach", ["Withdrawn"])]
     assert summary(result).count("probe is deaf") == 1
+
+
+def test_the_posteriors_table_does_not_confirm_a_withdrawn_verdict():
+    result = withdrawing(full(), "a slip", "Helps")
+    table = next(block for block in posterior_section(result) if isinstance(block, Table))
+    assert [plain(row[0]) for row in table.rows] == ["Huge", "Large"]
 
 
 def test_with_no_labels_the_conclusion_is_the_interval_and_the_figure_names_each_region():

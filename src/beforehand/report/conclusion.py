@@ -235,7 +235,7 @@ class _LeadingVerdicts:
         differing = [bool(wording.other_readings(name, result)) for name in names]
         doubts = {
             "at an interim look": result.looks and not result.looks.finished,
-            f"{'in part ' * (not all(bare))}with no positive control": any(bare),
+            f"with no positive control{' for some' * (not all(bare))}": any(bare),
             f"though a positive control failed{where}": seen,
             f"but another reading differs{' for some' * (not all(differing))}": any(differing),
         }

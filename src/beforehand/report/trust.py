@@ -174,7 +174,7 @@ def _failed_gates(result: Result) -> Iterator[TrustNote]:
         others = wording.short_list([f for f in failing if f not in families])
         unheeded = (others, f", on which no {kind} relies") if others else ""
         text = (
-            plain(join([listed, unheeded], "; and "))
+            plain(join([listed, unheeded], "; also "))
             + "."
             + f" {_IF_FAILED[control]}" * bool(listed)
         )

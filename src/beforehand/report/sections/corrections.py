@@ -1,5 +1,6 @@
 """Mended data, withdrawn verdicts and software corrections, with the results before them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from beforehand.audit.results import OtherVerdict, SoftwareCorrection
@@ -9,7 +10,9 @@ from beforehand.report.inline import Text, aside, badge, strong
 from beforehand.report.numbers import side_by_side_estimates, utc_time
 from beforehand.report.sections.deviations import side_by_side
 from beforehand.result import Result
+from beforehand.text import plural
 
+_MOST_OPEN = 12
 _GATE_BADGES = {True: badge("Passed", "yes"), False: badge("Failed", "no")}
 
 
@@ -30,7 +33,12 @@ def corrections_section(result: Result) -> Iterator[Block]:
             yield Group(f"The cells that mend {place} changed", [Bullets(mend.cells)])
     if result.withdrawals:
         yield Heading("Withdrawn by the author")
-        yield Bullets([f"{utc_time(w.time)}: {wording.with_reason(w)}" for w in result.withdrawals])
+        reasons: dict[str, list[str]] = defaultdict(list)
+        for each in result.withdrawals:
+            reasons[each.reason].append(f"{utc_time(each.time)}: {each.summary}")
+        for reason, acts in reasons.items():
+            yield Bullets(acts)
+            yield Paragraph(f"The author's reason: {wording.sentence(reason)}")
     for correction in result.software_corrections:
         yield Heading(f"Software correction since {correction.software}")
         yield Paragraph(
@@ -38,7 +46,9 @@ def corrections_section(result: Result) -> Iterator[Block]:
             "can withdraw a verdict, but never award one. The table lists all that differs.",
             "guide",
         )
-        yield software_table(correction, result.software)
+        table = software_table(correction, result.software)
+        folded = len(table.rows) > _MOST_OPEN and not correction.verdicts
+        yield Group(plural(len(table.rows), "difference"), [table]) if folded else table
 
 
 def _mends_table(result: Result) -> Table:

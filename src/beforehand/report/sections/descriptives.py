@@ -8,7 +8,8 @@ from math import sqrt
 from beforehand.analysis.results import Descriptive
 from beforehand.nouns import plural_noun, unit_column
 from beforehand.report.document import Block, Group, Paragraph, Table
-from beforehand.report.inline import Span, Text, code, join
+from beforehand.report.drawing import Drawing
+from beforehand.report.inline import Span, Text, code, join, plain
 from beforehand.report.numbers import number, percent, printed_width
 from beforehand.result import Result
 from beforehand.text import plural
@@ -21,7 +22,18 @@ def descriptives_section(result: Result) -> Iterator[Block]:
     if found := result.descriptives:
         yield Paragraph(descriptives_note(result), "guide")
         table = descriptives_table(result)
-        yield Group(plural(len(found), "group"), [table]) if len(found) > _MOST_OPEN else table
+        yield from _by_measure(table) if len(found) > _MOST_OPEN else [table]
+
+
+def _by_measure(table: Table) -> Iterator[Group]:
+    """Fold a long table away, with each measure's name above its groups and not in every row."""
+    measures: dict[Text, list[Sequence[Text | Drawing]]] = defaultdict(list)
+    for measure, *cells in table.rows:
+        assert not isinstance(measure, Drawing)
+        measures[measure].append(cells)
+    for measure, rows in measures.items():
+        own = Table(f"Descriptives of {plain(measure)}", table.headings[1:], rows, "wordy")
+        yield Group((measure, f": {plural(len(rows), 'group')}"), [own])
 
 
 def descriptives_note(result: Result) -> str:

@@ -42,11 +42,7 @@ def posterior_section(result: Result) -> Iterator[Block]:
         why = wording.sentence(posterior.reason or "It did not converge")
         yield Paragraph(f"This posterior decides nothing. {why}", "caution")
     else:
-        blocked = [
-            name
-            for name, verdict in result.verdicts.items()
-            if {verdict.interval_status, verdict.posterior_status} == {"not_interpretable"}
-        ]
+        blocked = [name for name, v in result.verdicts.items() if v.status == "not_interpretable"]
         rows = [
             _verdict(name, verdict)
             for name, verdict in result.verdicts.items()
@@ -56,7 +52,9 @@ def posterior_section(result: Result) -> Iterator[Block]:
         if rows:
             yield Table("Posterior verdicts", [*headings, "Narrower prior", "Wider prior"], rows)
         if blocked:
-            yield Paragraph(("Failed gates block ", wording.member_names(blocked), " here too."))
+            yield Paragraph(
+                ("Not interpretable, and so left out: ", wording.member_names(blocked), ".")
+            )
         yield from _densities(result)
     yield from _without(posterior)
     if posterior.model:

@@ -91,7 +91,8 @@ def _card(name: str, analysis: Analysis, contract: Contract) -> Iterator[Block]:
     yield Paragraph(methods.shared_error(verdict), "guide")
     if factor := methods.bayes_factor(verdict):
         yield Paragraph(factor)
-    if contract.bayes and verdict.probability is not None and not verdict.blocked_by:
+    judged = not (verdict.blocked_by or verdict.status == "not_interpretable")
+    if contract.bayes and verdict.probability is not None and judged:
         probability = chance(verdict.probability, verdict.clauses[0].threshold)
         sided = any(clause.sides == 2 for clause in verdict.clauses)
         holds = "the whole rule holds" + ", with each != in its likelier direction" * sided
