@@ -8,6 +8,9 @@ import pytest
 from scipy import stats
 
 from beforehand import Study
+from beforehand.analysis import pipeline, terms
+from beforehand.analysis.fragility import work
+from beforehand.analysis.models.fitted import fit_in_order
 from tests.workspace import Workspace, with_block
 
 BASE = """\
@@ -38,6 +41,14 @@ robustness:
     raw: as registered
     log:
       estimands: {gain: mean(log(after) - log(before))}
+"""
+MODEL = """
+```yaml contract
+models: {fit: I(after - before) ~ 1}
+robustness:
+  Interval: {auto: {interval: auto}, permuted: {interval: permutation}}
+  Errors: {classical: {models: {fit: {errors: classical}}}}
+```
 """
 
 
@@ -201,3 +212,54 @@ def test_an_erased_unit_that_was_named_is_named_nowhere(tmp_path):
     (space.root / "rows.csv").unlink()
     assert not [path for path, held in space.snapshot().items() if held and gone.encode() in held]
     space.cli("verify")
+
+
+def test_a_model_is_fitted_once_for_all_the_analyses_that_share_it(tmp_path, monkeypatch):
+    text = BASE.replace("mean(after - before)", "fit[intercept]") + MODEL
+    space, fits = collected(tmp_path, text), []
+    monkeypatch.setattr(work, "BUDGET", 0)
+    monkeypatch.setattr(terms, "fit_in_order", lambda *a: fits.append(0) or fit_in_order(*a))
+    found = result_of(space).robustness
+    assert (len(found.analyses), len(found.of("Better"))) == (6, 2)  # no method but a model's own
+    assert len(fits) <= 4
+
+
+@pytest.mark.parametrize(
+    ("decide", "settings"), [("factor", "factor: true, posterior: false"), ("both", "draws: 10")]
+)
+def test_a_factor_decides_each_analysis_and_intervals_stand_in_for_a_posterior(
+    tmp_path, monkeypatch, decide, settings
+):
+    monkeypatch.setattr(pipeline, "posterior_of", lambda *_, **__: (None, None))
+    text = BASE.replace("bayes: false", f"bayes: {{{settings}}}\ndecide: {decide}")
+    space = collected(tmp_path, with_block(text, SECTION))
+    found = Study(space.name, space.root).report()
+    statuses = [own.status for _, own in found.robustness.of("Better")]
+    assert statuses == ["confirmed", "confirmed", "inconclusive", "inconclusive"]
+    assert found.robustness.of("Small")[1][1].status == "not_judged"
+    said = "judged on its intervals alone" in (space.reports / "report.md").read_text()
+    assert said == found.fragility["Better"].on_intervals == (decide == "both")
+
+
+def test_a_unit_that_an_alternative_excludes_leaves_every_table(tmp_path):
+    text = """# Two tables
+```yaml contract
+tables:
+  people: {unit: person, columns: {person: text, attentive: boolean}}
+  scores: {unit: person, columns: {person: text, before: number, after: number}}
+estimands: {gain: mean(after - before)}
+verdicts: {Better: gain > 0}
+bayes: false
+robustness:
+  <b>Who</b>:
+    attentive: {tables: {people: {exclude: {inattentive: not attentive}}}}
+```
+"""
+    space = Workspace(tmp_path, text)
+    space.cli("freeze")
+    for table in "people", "scores":
+        space.add(rows().to_csv(index=False), "--table", table)
+    everyone, attentive = Study(space.name, space.root).report().robustness.analyses
+    assert (everyone.units["scores"], attentive.units["scores"]) == (22, 20)
+    assert attentive.verdicts["Better"].status == "confirmed"
+    assert "<b>Who" not in (space.reports / "report.html").read_text()

@@ -17,6 +17,7 @@ from beforehand.analysis.fragility.search import fragility_of
 from beforehand.analysis.gates import Gates
 from beforehand.analysis.model_results import model_result
 from beforehand.analysis.results import Analysis
+from beforehand.analysis.terms import TermFormulas
 from beforehand.analysis.verdicts import VerdictRules
 from beforehand.contract.plan import Plan
 from beforehand.tables.table import Table
@@ -32,15 +33,17 @@ def analyse(
     details: bool = True,
     look: int | None = None,
     fragility: bool = False,
+    terms: TermFormulas | None = None,
 ) -> Analysis:
     """Execute a plan. A table absent from the mapping has no data.
 
     Without `sample`, only a stored posterior is used. Without `details`, whatever cannot change a
     status is left out: an estimand has an interval only if a clause needs it. `look` is the
     number of units at a planned look, whose nominal level every interval then has. With
-    `fragility`, it also seeks how few units would have to go to change each verdict.
+    `fragility`, it also seeks how few units would have to go to change each verdict. Plans that
+    read the same tables may share their `terms`, and so their fitted models.
     """
-    estimation = Estimation(plan, tables, look)
+    estimation = Estimation(plan, terms or tables, look)
     gates = Gates(estimation)
     extras = {n: detail_of(e, estimation) for n, e in plan.estimands.items()} if details else {}
     for clause in plan.verdict_clauses:

@@ -557,7 +557,7 @@ class SpecifiedVerdict(Value):
     estimates: tuple[Estimate, ...] = ()
     """Each clause's. One has a `scale` only if that differs from the registered one."""
     repeats: bool = False
-    """Whether another specification is the same analysis, as far as this verdict goes."""
+    """Whether an earlier one gave this verdict the same interval, from the same rows and terms."""
 
 
 class Specification(Value):

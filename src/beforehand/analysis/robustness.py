@@ -16,6 +16,7 @@ from beforehand.analysis.results import (
     SpecifiedVerdict,
     VerdictResult,
 )
+from beforehand.analysis.terms import TermFormulas
 from beforehand.contract.errors import ContractError
 from beforehand.contract.plan import Clause, Logic, Plan, Rule, clauses_in
 from beforehand.contract.robustness.measures import bound_carries_over, other_scale
@@ -27,6 +28,7 @@ from beforehand.contract.robustness.specifications import (
     table_rules,
 )
 from beforehand.contract.scales import scale_of
+from beforehand.tables import Table
 
 
 def run_specifications(
@@ -37,38 +39,31 @@ def run_specifications(
     look = counted.looks.units if counted.looks else None
     options = list(specifications(plan))
     found: dict[int, Specification] = {}
-    plans: dict[int, Plan] = {0: plan}
-    for place, chosen in list(enumerate(options))[1:]:
+    by_rows: dict[object, dict[int, Plan]] = defaultdict(dict)
+    for place, chosen in enumerate(options):
         try:
-            plans[place] = plan_under(plan, chosen)
+            other = plan_under(plan, chosen) if place else plan
+            by_rows[table_rules(other)][place] = other
         except ContractError as fault:
             lack = SpecifiedVerdict(status="not_computed", reason=str(fault))
             found[place] = Specification(options=chosen, verdicts=dict.fromkeys(names, lack))
-    by_rows: dict[object, list[int]] = defaultdict(list)
-    for place, other in plans.items():
-        by_rows[table_rules(other)].append(place)
     registered: dict[str, VerdictResult] = {}
-    seen: dict[object, int] = {}
-    for places in by_rows.values():  # so that only one set of rows is held at a time
-        tables = reader.recount(reading, plans[places[0]]) if places[0] else counted.tables
-        for place in places:
-            other = plans[place]
-            judged = analyse(
-                _comparable(plan, narrowed(other, names)),
-                tables,
-                sample=False,
-                details=False,
-                look=look,
-            ).verdicts
-            registered = registered or {n: _with_scales(judged[n], plan, n) for n in names}
+    for plans in by_rows.values():  # so that only one set of rows is held at a time
+        tables = counted.tables if 0 in plans else reader.recount(reading, plans[min(plans)])
+        units = {name: table.flow.units for name, table in tables.items()}
+        seen: set[object] = set()
+        for place, other, terms in _with_terms(plans, tables):
+            own = _comparable(plan, narrowed(other, names))
+            judged = analyse(own, tables, sample=False, details=False, look=look, terms=terms)
             verdicts = {}
             for name in names:
-                own = _specified(judged[name], clause_pairs(plan, other, name), plan, not place)
-                same = name, own.status, _identity(other, name, places[0])
-                verdicts[name] = own.model_copy(
-                    update={"repeats": seen.setdefault(same, place) != place}
-                )
-            units = {name: table.flow.units for name, table in tables.items()}
+                verdict, pairs = judged.verdicts[name], clause_pairs(plan, other, name)
+                if not place:
+                    registered[name] = _with_scales(verdict, plan, name)
+                specified = _specified(verdict, pairs, plan, registered=not place)
+                identity = name, specified, *(clause.quantity for _, clause in pairs)
+                verdicts[name] = specified.model_copy(update={"repeats": identity in seen})
+                seen.add(identity)
             found[place] = Specification(options=options[place], units=units, verdicts=verdicts)
     return Robustness(
         version=version,
@@ -79,10 +74,16 @@ def run_specifications(
     )
 
 
-def _identity(plan: Plan, name: str, rows: int) -> object:
-    """All that a verdict's estimates depend on. A choice about other verdicts leaves it alone."""
-    quantities = (clause.quantity for clause in clauses_in(plan.verdicts[name].rule))
-    return rows, plan.contract.interval, *quantities
+def _with_terms(
+    plans: Mapping[int, Plan], tables: Mapping[str, Table]
+) -> Iterator[tuple[int, Plan, TermFormulas]]:
+    """Plans that have the same models share their fits, which are let go before the next ones."""
+    by_models: dict[object, list[int]] = defaultdict(list)
+    for place, plan in plans.items():
+        by_models[tuple(plan.models.values())].append(place)
+    for places in by_models.values():
+        terms = TermFormulas(plans[places[0]], tables)
+        yield from ((place, plans[place], terms) for place in places)
 
 
 def _comparable(registered: Plan, plan: Plan) -> Plan:
@@ -112,7 +113,7 @@ def _with_scales(verdict: VerdictResult, plan: Plan, name: str) -> VerdictResult
 
 
 def _specified(
-    verdict: VerdictResult, pairs: Sequence[tuple[Clause, Clause]], plan: Plan, registered: bool
+    verdict: VerdictResult, pairs: Sequence[tuple[Clause, Clause]], plan: Plan, *, registered: bool
 ) -> SpecifiedVerdict:
     estimates = tuple(
         clause.interval.model_copy(update={"scale": other_scale(*pair, plan)})

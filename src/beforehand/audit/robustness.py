@@ -25,7 +25,6 @@ def later_robustness(study: AuditedStudy, headline: Analysis) -> Robustness | No
 
 
 def _of(study: AuditedStudy, version: Registration, headline: Analysis) -> Robustness | None:
-    """A verdict that was withdrawn or overruled has none, since they would seem to restore it."""
     if study.tampered or not (version.setup.contract.robustness and study.headline):
         return None
     if not headline.verdicts or not study.may_show(
@@ -34,13 +33,16 @@ def _of(study: AuditedStudy, version: Registration, headline: Analysis) -> Robus
         return None
     from beforehand.analysis.robustness import run_specifications  # it loads SciPy
 
-    withdrawn = withdrawn_verdicts(study)
-    computed = study.reader.analyse(study.headline).verdicts
-    names = [
-        name
-        for name in followed_verdicts(version.plan)
-        if (verdict := headline.verdicts.get(name))
-        and verdict.status == computed[name].status
-        and not (verdict.skipped_stage or name in withdrawn)
-    ]
+    names = [n for n in followed_verdicts(version.plan) if _stands(study, n, headline)]
     return run_specifications(study.reader, reading, names, version.number) if names else None
+
+
+def _stands(study: AuditedStudy, name: str, headline: Analysis) -> bool:
+    """A verdict that was withdrawn or overruled gets none, since they would seem to restore it."""
+    verdict = headline.verdicts.get(name)
+    if not (verdict and study.headline) or verdict.skipped_stage:
+        return False
+    if not verdict.reason:  # whatever overrules a verdict gives one
+        return True
+    computed = study.reader.analyse(study.headline).verdicts[name]
+    return verdict.status == computed.status and name not in withdrawn_verdicts(study)

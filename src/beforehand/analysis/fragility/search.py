@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import accumulate, pairwise
 from math import inf, sqrt
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.special import chdtri, fdtri
@@ -40,9 +40,20 @@ _ASSURED_VERDICTS, _ASSURED_TRIES = 6, 3
 
 
 @dataclass(frozen=True)
-class _Change:
+class _Trial:
+    """A verdict without some units."""
+
     units: Codes
     verdict: VerdictResult
+    changes: bool
+
+
+class _Candidate(NamedTuple):
+    ranking: Ranking
+    guess: int | None
+    """How many of its units seem to be needed."""
+    own: bool
+    """Whether it moves the verdict's own intervals, and not a gate."""
 
 
 def fragility_of(
@@ -74,8 +85,10 @@ class _Search:
     ) -> None:
         self._analysis, self._estimation, self._again = analysis, estimation, again
         self._plan, self._tables, self._index = estimation.plan, tables, estimation.terms.index
-        self._work_left = work.BUDGET
+        self._work_left = work.budget_of(self._plan)
         self._tried: list[tuple[Codes, Mapping[str, VerdictResult]]] = []
+        self._found: dict[tuple[Way, ...], _Trial] = {}
+        self._searched: set[frozenset[Quantity]] = set()
         ends = accumulate(map(len, self._index.labels), initial=0)
         self._populations = [range(*pair) for pair in pairwise(ends)]
         self._alike: dict[frozenset[Quantity], list[str]] = {}
@@ -84,54 +97,51 @@ class _Search:
 
     def of(self, name: str, status: Status, *, assured: bool) -> Fragility | None:
         """None if no unit's influence on the verdict is known."""
-        best, searched, tries = self._known_change(name, status), None, 0
-        if self._work_left <= 0 and not (assured or best):
+        if self._work_left <= 0 and not (assured or self._quantities(name) in self._searched):
             return Fragility(status=status, searched=False)
+        self._searched.add(self._quantities(name))
+        own_ways = self._own_ways(name, status)
+        ways = (*own_ways, *self._gate_ways(name, status))
+        # Rivals such as `X > 0` and `X < 0` give way together, so one search serves both.
+        rival = self._found.get(ways)
+        known = self._known(name, rival.units) if rival else None
+        if rival and known and (known.status != status) == rival.changes:
+            return self._result(status, replace(rival, verdict=known))
         # Verdicts on the same quantities are judged together, since that costs nothing more.
         plan = narrowed(self._plan, self._alike[self._quantities(name)])
         cost = work.of_analysis(plan, self._tables)
         self._work_left -= work.of_narrowing(plan)
-
-        def affordable() -> bool:
-            return self._work_left >= cost or (assured and not best and tries < _ASSURED_TRIES)
-
-        if not (affordable() or best):
+        if self._work_left < cost and not assured:
             return Fragility(status=status, searched=False)
-        for ranking, guess in self._rankings(name, status, plan) if affordable() else ():
-            if guess is None and (best or searched is not None):
-                break
-            # The first `failed` units leave the status as it is. More than `most` are no gain.
-            failed, most = 0, min(ranking.most, len(best.units) - 1) if best else ranking.most
-            count, changed = min(guess or most, most), False
-            step = max(count // 16, 1)
-            if cost > work.BUDGET // 2:  # so few can be tried that the first had better succeed
-                count = step = min(count + count // 8 + (count > 1), most)
-            while most - failed > failed // 50:
-                if not (verdict := self._known(name, units := ranking.first(count))):
-                    if not affordable():
-                        break
-                    verdict, tries = self._without(units, plan)[name], tries + 1
-                    self._work_left -= cost
-                if verdict.status == status:
-                    failed = count
-                else:
-                    best, most, changed = _Change(units, verdict), count - 1, True
-                if failed and changed:
-                    count = (failed + most + 1) // 2
-                else:
-                    count = min(failed + step, most) if failed else max(count - step, 1)
-                step *= 2
-            if failed and searched is None:
-                searched = ranking.first(failed)
-        return self._result(status, best, searched)
+        best: _Trial | None = None
+        owed = _ASSURED_TRIES if assured else 1
+
+        def attempt(units: Codes) -> _Trial | None:
+            nonlocal owed
+            if not (verdict := self._known(name, units)):
+                if self._work_left < cost and owed <= 0:
+                    return None
+                verdict, owed = self._without(units, plan)[name], owed - 1
+                self._work_left -= cost
+            if verdict.status != status:
+                owed = 0
+            return _Trial(units, verdict, verdict.status != status)
+
+        if not (rankings := self._rankings(ways, own=len(own_ways))):
+            return None
+        for ranking, guess, own in rankings:
+            if guess is None and (best or not own):
+                continue
+            owed = max(owed, own and not best)
+            most = min(ranking.most, len(best.units) - 1) if best and best.changes else ranking.most
+            found = _shortest(ranking, guess, most, attempt, thrifty=cost > self._work_left // 2)
+            # That a gate held says nothing of how far the verdict's own units were tried.
+            if found and (found.changes or (own and not best)):
+                best = self._found[ways] = found
+        return self._result(status, best) if best else None
 
     def _quantities(self, name: str) -> frozenset[Quantity]:
         return frozenset(clause.quantity for clause in clauses_in(self._plan.verdicts[name].rule))
-
-    def _known_change(self, name: str, status: Status) -> _Change | None:
-        judged = (_Change(units, found[name]) for units, found in self._tried if name in found)
-        changes = (each for each in judged if each.verdict.status != status)
-        return min(changes, key=lambda each: len(each.units), default=None)
 
     def _known(self, name: str, units: Codes) -> VerdictResult | None:
         same = (found for tried, found in self._tried if np.array_equal(tried, units))
@@ -149,14 +159,15 @@ class _Search:
         self._tried.append((units, verdicts))
         return verdicts
 
-    def _rankings(self, name: str, status: Status, plan: Plan) -> list[tuple[Ranking, int | None]]:
-        """A ranking for each way and pool, and how many units it seems to need, fewest first.
+    def _rankings(self, ways: Sequence[Way], own: int) -> list[_Candidate]:
+        """A ranking for each way and pool, those that seem to need the fewest units first.
 
-        A way that seems to need far more than another is not followed to its end.
+        The first `own` ways are the verdict's. One that seems to need far more units than another
+        is not followed to its end.
         """
-        found: list[tuple[Ranking, int | None]] = []
+        found: list[_Candidate] = []
         bar = self._index.design.units.count
-        for way in self._ways(name, status, plan):
+        for place, way in enumerate(ways):
             if found and self._work_left <= 0:
                 break
             with suppress(NoInterval):
@@ -168,54 +179,54 @@ class _Search:
                     ranking = Ranking(way, formulas, pool)
                     guess = ranking.needed(bar)
                     bar = min(bar, guess + guess // 2 + 2) if guess else bar
-                    found.append((ranking, guess))
+                    found.append(_Candidate(ranking, guess, place < own))
                     self._work_left -= work.of_ranking(ranking.steps, statistics)
-        return sorted(found, key=lambda pair: pair[1] or inf)
+        return sorted(found, key=lambda each: each.guess or inf)
 
     def _formula(self, quantity: Quantity) -> Formula:
         (formula,) = self._estimation.terms.formulas(quantity)
         return formula.with_influence() if isinstance(formula, Statistic) else formula
 
-    def _ways(self, name: str, status: Status, plan: Plan) -> Iterator[Way]:
+    def _own_ways(self, name: str, status: Status) -> list[Way]:
         rule, verdict = self._plan.verdicts[name].rule, self._analysis.verdicts[name]
         limits = [*map(_limits, verdict.clauses)]
         ways = [way for aim in _AIMS[status] for way in ways_to(rule, limits, *aim)]
-        if plan.contract.decide == "factor" and not (ways and status != "inconclusive"):
+        if self._plan.contract.decide == "factor" and not (ways and status != "inconclusive"):
             # A factor can speak for one value, which no interval does.
             ways = [way for aim in _EVERY_AIM for way in ways_to(rule, limits, *aim)]
-        yield from ways
+        return ways
+
+    def _gate_ways(self, name: str, status: Status) -> Iterator[Way]:
+        """The ways to fail a gate that would take a decided verdict away."""
         if status == "inconclusive":
             return
+        verdict = self._analysis.verdicts[name]
         terms = {term for quantity in self._quantities(name) for term in terms_in(quantity)}
         needs_control = status == "refuted" or any(c.rests_on_absence for c in verdict.clauses)
-        for gate in plan.gates.values():
+        for gate in self._plan.gates.values():
             result = self._analysis.gates[gate.name]
             if result.passed and terms & gate.guards and (needs_control or not gate.control):
                 values = (check.value for check in result.checks)
                 points = [None if v is None else Limits(v, v, v) for v in values]
                 yield from ways_to(gate.require, points, True, False)
 
-    def _result(
-        self, status: Status, best: _Change | None, searched: Codes | None
-    ) -> Fragility | None:
-        if (units := best.units if best else searched) is None:
-            return None
-        population = next(each for each in self._populations if units[0] in each)
-        table = next(name for name, codes in self._index.units.items() if codes[0] in population)
+    def _result(self, status: Status, trial: _Trial) -> Fragility:
+        population = next(each for each in self._populations if int(trial.units[0]) in each)
+        table = next(n for n, codes in self._index.units.items() if int(codes[0]) in population)
         found = Fragility(
             status=status,
             table=table,
             units=len(population),
-            left_out=len(units),
+            left_out=len(trial.units),
             on_intervals=self._plan.contract.posterior_decides,
         )
-        if not best:
+        if not trial.changes:
             return found
         changed = {
-            "becomes": best.verdict.status,
-            "names": self._names(units[:_MOST_NAMED], table),
-            "estimates": tuple(clause.interval for clause in best.verdict.clauses),
-            "blocked_by": best.verdict.blocked_by,
+            "becomes": trial.verdict.status,
+            "names": self._names(trial.units[:_MOST_NAMED], table),
+            "estimates": tuple(clause.interval for clause in trial.verdict.clauses),
+            "blocked_by": trial.verdict.blocked_by,
         }
         return found.model_copy(update=changed)
 
@@ -228,6 +239,36 @@ class _Search:
         place_of = {codes[row]: int(row) for row in np.flatnonzero(np.isin(codes, units))}
         places = (place_of[unit] for unit in units)
         return tuple(describe(rows, row, spec.key) or f"row {row + 1}" for row in places)
+
+
+def _shortest(
+    ranking: Ranking,
+    guess: int | None,
+    most: int,
+    attempt: Callable[[Codes], _Trial | None],
+    *,
+    thrifty: bool,
+) -> _Trial | None:
+    """The shortest start of a ranking, to within 2%, that changes the verdict, else the longest.
+
+    It gallops from the guess, and then bisects, until `attempt` will try no more.
+    """
+    count = min(guess or most, most)
+    step, failed, found = max(count // 16, 1), 0, None
+    if thrifty:  # so few can be tried that the first had better succeed
+        count = step = min(count + count // 8 + (count > 1), most)
+    while most - failed > failed // 50 and (trial := attempt(ranking.first(count))):
+        if trial.changes:
+            most = count - 1
+        else:
+            failed = count
+        found = trial if trial.changes or not (found and found.changes) else found
+        if failed and found and found.changes:
+            count = (failed + most + 1) // 2
+        else:
+            count = min(failed + step, most) if failed else max(count - step, 1)
+        step *= 2
+    return found
 
 
 def _limits(clause: ClauseResult) -> Limits | None:

@@ -95,6 +95,11 @@ def _analyses(found: Robustness, result: Result, marked: str) -> Iterator[Block]
     yield Bullets(tallies[:_MOST_CURVES])
     if rest := tallies[_MOST_CURVES:]:
         yield Group(plural(len(rest), "more verdict"), [Bullets(rest)])
+    if any(own.repeats for each in found.analyses for own in each.verdicts.values()):
+        yield Paragraph(
+            f"There are {len(found.analyses):,} combinations. Those that differ only in a choice "
+            "that does not bear on a verdict are counted once for it."
+        )
     curves = _curves(found, names)
     for place, curve in enumerate(curves[:_MOST_CURVES]):
         name = wording.label_of(curve.clause.subject, result.contract.labels)
