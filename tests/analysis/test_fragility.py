@@ -1,13 +1,12 @@
 """How few units change a verdict: true whenever it is said, and rarely more than the fewest."""
 
-from itertools import combinations
-
 import numpy as np
 import pytest
 from scipy import stats
 
 from beforehand.analysis import analyse, pipeline
 from beforehand.analysis.fragility import work
+from benchmarks.fragility import DESIGNS, MOST, found_and_fewest
 from tests.analysis.studies import FIRST, SECOND, normal, prepared, registered
 
 DIFFERENCE = "mean(x where g) - mean(x where not g)"
@@ -26,42 +25,13 @@ def people(**columns):
     return {"id": [f"p{i:03}" for i in range(len(next(iter(columns.values()))))], **columns}
 
 
-def fewest_by_exhaustion(x, g, low, high, most):
-    """With SciPy's t intervals, on every set of up to `most` units."""
-
-    def statuses(size):
-        kept = np.ones((len(sets := list(combinations(range(len(x)), size))), len(x)), dtype=bool)
-        np.put_along_axis(kept, np.array(sets, dtype=int).reshape(len(sets), size), False, axis=1)
-        found = np.empty(len(sets))
-        for left in np.unique(sizes := (kept & g).sum(axis=1)):
-            own = kept[sizes == left]
-            a, b = (np.broadcast_to(x, own.shape)[own & s].reshape(len(own), -1) for s in (g, ~g))
-            test = stats.ttest_ind(a, b, axis=1, equal_var=False) if b.size else None
-            lower, upper = (test or stats.ttest_1samp(a, 0, axis=1)).confidence_interval()
-            holds, fails = (lower > low) & (upper < high), (upper < low) | (lower > high)
-            found[sizes == left] = holds * 1.0 - fails
-        return found
-
-    return next((k for k in range(1, most + 1) if (statuses(k) != statuses(0)).any()), None)
-
-
-@pytest.mark.parametrize(
-    ("groups", "shift", "low", "high"),
-    [(1, 0.9, 0, np.inf), (1, 0.1, -1, 1), (2, 1.6, 0, np.inf), (2, 0, -1.8, 1.8)],
-)
-def test_the_set_that_is_found_is_nearly_always_the_smallest(groups, shift, low, high):
-    excess = []
-    for seed in range(100, 108):
-        g = np.arange(14) < (14 if groups == 1 else 6)
-        x = np.random.default_rng(seed).standard_t(5, 14) * 0.85 + shift * g
-        columns, rule = people(x=x, g=g), "e > 0" if low == 0 else f"e within ±{high}"
-        estimand, data = ("mean(x)", {}) if groups == 1 else (DIFFERENCE, {"strata": "g"})
-        yaml = study(columns, estimand, rule, "interval: {method: t}", **data)
-        found = fragility(yaml, data=columns)["V"]
-        fewest = fewest_by_exhaustion(x, g, low, high, most=4)
-        excess.append(min(found.left_out if found.becomes else 5, 5) - (fewest or 5))
+@pytest.mark.parametrize("design", DESIGNS)
+def test_the_set_that_is_found_is_nearly_always_the_smallest(design):
+    pairs = [found_and_fewest(DESIGNS[design], seed) for seed in range(100, 105)]
+    excess = [found - fewest for found, fewest in pairs]
     assert min(excess) == 0
     assert sum(excess) <= 1
+    assert any(fewest <= MOST for _, fewest in pairs)
 
 
 def random_people(seed, count=40):
@@ -115,8 +85,8 @@ def test_excluding_the_named_units_gives_the_status_that_was_stated(estimand, ru
     assert (found.units, found.left_out) == (40, len(set(found.names)))
 
 
-def test_fishers_two_by_two_trial_is_as_fragile_as_its_fewest_events():
-    """Every unit is one of four kinds, so the fewest can be found by trying each count of each."""
+def test_no_smaller_set_changes_a_trial_with_a_binary_outcome():
+    """Only a treated success or a control's failure can weaken it, so each split is tried."""
     g, hit = np.arange(60) < 30, np.r_[np.arange(30) < 21, np.arange(30) < 9]
     columns = people(g=g, hit=hit)
     yaml = study(columns, "mean(hit where g) - mean(hit where not g)", "e > 0", strata="g")

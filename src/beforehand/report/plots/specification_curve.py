@@ -55,8 +55,10 @@ def specification_curve(
         for above, below in regions
         if finite(above) and finite(below)
     ]
-    shapes: list[Shape] = [Line([(0, y), (1, y)], "grid") for y in map(axes.y, scale.ticks())]
-    shapes += (Line([(0, y), (1, y)], "bound", 1.2, dashed=True) for y in map(axes.y, bounds))
+    rules = [*map(axes.y, scale.ticks())]
+    shapes: list[Shape] = [
+        Line([(0, y), (1, y)], "bound", 1.2, dashed=True) for y in map(axes.y, bounds)
+    ]
     shapes += [*margin, *_heading(titles, 0, left), *_estimates(columns, axes)]
     top = axes.top + axes.height
     shapes.append(Line([(0, top), (1, top)], "quiet"))
@@ -67,13 +69,15 @@ def specification_curve(
         start = top = top + 10 + LINE_HEIGHT * len(lines)
         for row in rows:
             lines = wrapped(row.name, _NAME_LETTERS)
-            shapes += _grid_row(row, lines, top)
+            rules.append(top + LINE_HEIGHT * len(lines) / 2 + 1)
+            shapes += _grid_row(row, lines, top, rules[-1])
             top += LINE_HEIGHT * len(lines) + 2
         spans.append((start, top))
     for place in (place for place, each in enumerate(columns) if each.registered):
         x, half = (place + 0.5) / len(columns), max(0.3 / len(columns), 0.006)
         behind += (_box(x - half, x + half, *span, "wash") for span in spans)
         shapes.append(_pointer(x, axes.top - 9, marked))
+    behind += (Line([(0, y), (1, y)], "grid") for y in rules)
     width = max(left + _COLUMN * len(columns), 420) if len(columns) < 9 else None
     description = f"Specification curve of {axis}, over {len(columns):,} analyses"
     return Drawing(description, top + 4, [*behind, *shapes], left, most_width=width)
@@ -129,11 +133,10 @@ def _estimates(columns: Sequence[Column], axes: Axes) -> Iterator[Shape]:
     yield from marks
 
 
-def _grid_row(row: GridRow, lines: Sequence[str], top: float) -> Iterator[Shape]:
-    count, y = len(row.marked), top + LINE_HEIGHT * len(lines) / 2 + 1
+def _grid_row(row: GridRow, lines: Sequence[str], top: float, y: float) -> Iterator[Shape]:
+    count = len(row.marked)
     for place, line in enumerate(lines):
         yield Label(0, top + LINE_HEIGHT * (place + 0.5) + 1, line, "end", dx=-6)
-    yield Line([(0, y), (1, y)], "grid")
     start = 0
     for marked, run in groupby(row.marked):
         stop = start + len(list(run))

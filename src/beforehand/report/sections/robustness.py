@@ -30,7 +30,7 @@ from beforehand.text import plural
 
 _COLOURS = {
     "confirmed": "series4",
-    "inconclusive": "series0",
+    "inconclusive": "series1",
     "refuted": "series5",
     "not_interpretable": "series3",
     "not_judged": "series2",
@@ -56,7 +56,7 @@ def robustness_section(result: Result) -> Iterator[Block]:
             for option, each in options.items()
             if each.settings
         ]
-        table = Table("Alternatives", ["Choice", "Alternative", "Change"], rows, "wordy", (1, 1, 4))
+        table = Table("Alternatives", ["Choice", "Alternative", "Change"], rows, "wordy", (2, 2, 5))
         yield Group("What each alternative changes", [table])
     if result.fragility:
         yield from _fragility(result)
@@ -220,7 +220,7 @@ def _table(
     noun = plural_noun(spec.unit or "row") if alone else "units"
     headings = ["Analysis", noun.capitalize(), "Estimate", *curve.places]
     style: Literal["listing", "wordy"] = "listing" if analyses[_MOST_PRINTED:] else "wordy"
-    widths = (3, 1.6, 4, *[2.4] * len(curve.places))
+    widths = (3, 2.2, 4, *[2.4] * len(curve.places))
     return Table(f"Analyses of {curve.clause.subject}", headings, rows, style, widths)
 
 
