@@ -119,6 +119,7 @@ def test_the_pages_and_the_terminal_say_when_the_verdict_differs(reported):
     ("forge", "named"),
     [
         (lambda r: r["robustness"]["analyses"].pop(), "its robustness analyses"),
+        (lambda r: r["robustness"]["analyses"][1]["verdicts"].clear(), "is not a result"),
         (lambda r: r.pop("robustness"), "its robustness analyses"),
         (lambda r: r["fragility"]["Better"].update(left_out=10), "the units that would change"),
     ],

@@ -3,7 +3,7 @@
 from math import inf, isfinite
 from typing import Any, Literal, Self, TypeAlias
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from beforehand.contract.sections import is_empty
 from beforehand.nouns import counted
@@ -581,6 +581,24 @@ class Robustness(Value):
     """The first has every choice as registered."""
     on_intervals: bool = False
     """Whether the statuses are those of the intervals, where a posterior decides the verdicts."""
+
+    @model_validator(mode="after")
+    def _check_consistency(self) -> Self:
+        """Refuse a result.json that was edited so that these parts no longer agree."""
+        for place, analysis in enumerate(self.analyses):
+            options = analysis.options
+            if (
+                options.keys() != self.choices.keys()
+                or analysis.verdicts.keys() != self.verdicts.keys()
+            ):
+                raise ValueError("an analysis lacks a choice or a verdict")
+            if any(option not in self.choices[choice] for choice, option in options.items()):
+                raise ValueError("an analysis takes an option that no choice has")
+            for name, own in analysis.verdicts.items():
+                clauses = len(self.verdicts[name].clauses)
+                if len(own.estimates) not in (0, clauses) or (own.repeats and not place):
+                    raise ValueError(f"an analysis of {name} does not match its rule")
+        return self
 
     def of(self, verdict: str) -> list[tuple[Specification, SpecifiedVerdict]]:
         """A verdict's distinct analyses."""

@@ -214,7 +214,7 @@ def _table(
                 _name(analysis, found, marked),
                 "; ".join(units),
                 (wording.estimate_text(own, bounds), aside(method)) if own else "",
-                *(_status(analysis.verdicts[name]) for name in curve.places),
+                *(_status(analysis.verdicts[name], own) for name in curve.places),
             ]
         )
     noun = plural_noun(spec.unit or "row") if alone else "units"
@@ -224,13 +224,15 @@ def _table(
     return Table(f"Analyses of {curve.clause.subject}", headings, rows, style, widths)
 
 
-def _status(found: SpecifiedVerdict) -> Text:
+def _status(found: SpecifiedVerdict, beside: Estimate | None) -> Text:
+    """Give a status with its reason, unless the estimate beside it gives the same."""
+    said = beside is not None and beside.reason == found.reason
     shown: Span = (
         badge(wording.words(found.status).capitalize(), "plain")
         if found.status == "not_computed" or found.status == "not_judged"
         else wording.status_badge(found.status)
     )
-    return shown, aside(wording.sentence(found.reason or ""))
+    return shown, aside("" if said else wording.sentence(found.reason or ""))
 
 
 def _fragility(result: Result) -> Iterator[Block]:
