@@ -166,10 +166,10 @@ def _deviation(deviation: Deviation) -> Iterator[str]:
 def verification(found: Verification) -> str:
     lines = [f"{found.study} {'verifies' if found.sound else 'does NOT verify'}."]
     lines += (f"  {problem}" for problem in found.problems)
-    absent = (
-        f"; {found.absent_files} of weights or draws are not here" if found.absent_files else ""
-    )
-    lines.append(f"Checked {found.events:,} events and {found.files:,} files{absent}.")
+    lines.append(f"Checked {plural(found.events, 'event')} and {plural(found.files, 'file')}.")
+    if found.absent_files:
+        absent = plural(found.absent_files, "file")
+        lines.append(f"This copy leaves out {absent} of model weights or posterior draws.")
     lines += found.notes
     if found.verdicts:
         lines.append(f"Verdicts, recomputed{' and compared with result.json' * found.compared}:")
