@@ -226,6 +226,11 @@ def test_resampling_a_populations_rows_gives_what_analysing_each_table_does(
     assert 0 < resampled.curve[0].verdicts["V"]["confirmed"] < 1
 
 
+def test_one_named_size_is_not_called_the_smallest_that_would_do():
+    found = simulate_power(study(GROUPS), effects={"gain": 3}, sd=1, sizes=[40], draws=5)
+    assert "At n = 40 it is confirmed at least 80% of the time" in found.text()
+
+
 def test_a_chance_just_short_of_the_target_is_not_printed_as_the_target():
     found = simulate_power(study(GROUPS), effects={"gain": 1}, sd=1, sizes=[20], draws=1)
     shares = {"confirmed": 0.798, "inconclusive": 0.202}

@@ -66,6 +66,8 @@ class Power(Value):
         return _text(self)
 
 
+WIDEST_GAP = 4
+"""The smallest n is interpolated only between sizes that differ by this factor at most."""
 _WIDTH = 96
 _VALUES_SHOWN = 20
 _LOOKS_IN_A_LINE = 5
@@ -105,6 +107,11 @@ def _heading(power: Power, name: str) -> str:
     often = f"{power.target:.0%} of the time"
     if (n := power.smallest_n[name]) is None:
         return f"{name} is true here, but none of these sizes confirms it {often}."
+    if not any(n / WIDEST_GAP <= point.n < n for point in power.curve):
+        return (
+            f"{name} is true here. At n = {n:,} it is confirmed at least {often}, and no size "
+            "just below that was tried."
+        )
     return f"{name} is true here. It is confirmed {often} from about n = {n:,}."
 
 

@@ -17,7 +17,7 @@ from beforehand.contract.models.tested import judged_models
 from beforehand.errors import Refusal
 from beforehand.nouns import plural_noun
 from beforehand.planning.power.population import MAX_ROWS
-from beforehand.planning.power.results import Chances, Power
+from beforehand.planning.power.results import WIDEST_GAP, Chances, Power
 from beforehand.planning.power.scenario import Scenario, scenario_of
 from beforehand.planning.power.stated_population import Noise
 from beforehand.planning.power.studies import Studies
@@ -30,7 +30,7 @@ _CORRELATION = 0.5
 _OFTEN = 0.02
 _SEARCHED_UNITS = 5_000
 _FIRST_GUESS, _ROUGH_DRAWS = 32, 40
-_GRID_POINTS, _WIDEST_GAP = 5, 4
+_GRID_POINTS = 5
 _REFINEMENTS = 5
 
 _NOTHING: Mapping[str, float] = MappingProxyType({})
@@ -261,7 +261,7 @@ def smallest_n(
     sizes = sorted(curve)
     chances = [curve[n].verdicts[verdict]["confirmed"] for n in sizes]
     above = next((index for index, chance in enumerate(chances) if chance >= target), None)
-    if not above or sizes[above] > _WIDEST_GAP * sizes[above - 1]:
+    if not above or sizes[above] > WIDEST_GAP * sizes[above - 1]:
         return None if above is None else sizes[above]
     probits = ndtri(np.clip(chances[above - 1 : above + 1], 1e-3, 1 - 1e-3))
     root = np.interp(ndtri(target), probits, np.sqrt(sizes[above - 1 : above + 1]))

@@ -139,7 +139,7 @@ class Contrast:
         """The same, but no more than its own units less its groups."""
         return max(min(self.design_df, len(self.held) - len(self.groups)), 1)
 
-    def skewness_cautions(self) -> tuple[str, ...]:
+    def skewness_cautions(self, *, widened: bool = False) -> tuple[str, ...]:
         """Skewness of the means and slopes in it. The influence on an sd is skewed in any data."""
         linear = {statistic: weight for statistic, _, weight in self.parts if statistic.linear}
         if not linear or (part := self if self.is_linear else self.of(linear)).flat:
@@ -149,9 +149,10 @@ class Contrast:
             return ()
         side, limit = ("right", "upper") if found > 0 else ("left", "lower")
         shown = f"{found * np.sqrt(n):.1f}".replace("-", "−")
+        effect = "allows for that, but is uncertain" if widened else "may therefore be too tight"
         return (
-            f"The units' values are skewed to the {side} (skewness {shown}),"
-            f" so the {limit} limit may be too tight.",
+            f"The units' values are skewed to the {side} (skewness {shown}). "
+            f"The {limit} limit {effect}.",
         )
 
     def leverage_cautions(self) -> tuple[str, ...]:

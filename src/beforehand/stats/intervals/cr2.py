@@ -118,7 +118,7 @@ def guarded(
         tuple(dict.fromkeys([*references, *(guard.reference for guard in guards)])),
         lambda: error,
         df,
-        contrast.skewness_cautions(),
+        contrast.skewness_cautions(widened=True),
         pivot=Pivot.of(contrast.estimate, error, df),
     )
 

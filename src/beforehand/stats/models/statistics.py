@@ -86,9 +86,10 @@ class Smooth(Fitted):
         title = ", widened by ".join(each.title for each in used)
         references = [reference for each in used for reference in each.references]
         plain = fit.data.family == "normal" and not fit.data.blocks and fit.data.se is None
-        skewed = contrast.skewness_cautions() if plain and not contrast.obstacle else ()
+        widened, measurable = fit.data.robust and contrast.is_sum, plain and not contrast.obstacle
+        skewed = contrast.skewness_cautions(widened=widened) if measurable else ()
         candidates = [limits(each) for each in used]
-        if skewed and fit.data.robust and contrast.is_sum:
+        if skewed and widened:
             hall = hall_guard(contrast, error(fit.errors), contrast.influence)
             title += f"{' and' if used[1:] else ', widened by'} {hall.title}"
             candidates.append(hall.limits)
