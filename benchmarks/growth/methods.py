@@ -1,6 +1,7 @@
 """Cases for each kind of term, design and model: `check`, `power`, `report` and `verify`.
 
-`power` simulates 50 studies of the case's size, except in the two cases that search for a size.
+`power` simulates 100 studies of the case's size, or 10 of a mixed model. The two cases that search
+for a size have `power`'s defaults.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ from benchmarks.growth import Step, case, plain, register
 if TYPE_CHECKING:
     from pandas import DataFrame
 
-DRAWS = 50
+DRAWS, MIXED_DRAWS = 100, 10
 PEOPLE = """\
 data:
   columns: {{id: text, arm: [old, new], x: number, y: number, cured: boolean, visits: integer,
@@ -74,15 +75,17 @@ def words(n: int) -> DataFrame:
     return rows.assign(arm=np.where(rows["arm"], "new", "old"), cured=rows["y"] > -0.5).round(3)
 
 
-def power_step(effects: dict[str, float], n: int | None, **options: object) -> Step:
+def power_step(
+    effects: dict[str, float], n: int | None, draws: int = DRAWS, **options: object
+) -> Step:
     """Simulate studies of `n` units or, with None, search for a size as `power` does by default."""
     flags = [f"--effect {shlex.quote(f'{name}={value}')}" for name, value in effects.items()]
     for name, value in options.items():
         pairs = value.items() if isinstance(value, dict) else ()
         flags += [f"--set {k}={v}" for k, v in pairs] or [f"--{name} {value}"]
     if n:
-        flags.append(f"--n {n} --draws {DRAWS}")
-        options |= {"sizes": [n], "draws": DRAWS}
+        flags.append(f"--n {n} --draws {draws}")
+        options |= {"sizes": [n], "draws": draws}
     return Step(f"power study {' '.join(flags)}", f"study.power({effects}, **{options})")
 
 
@@ -198,7 +201,7 @@ def cox(folder: Path, scale: int) -> list[Step]:
 
 
 def mixed_model(folder: Path, n: int, more: str, **options: object) -> list[Step]:
-    power = power_step({"gain": 0.2}, n, **options) if NO_POSTERIOR in more else None
+    power = power_step({"gain": 0.2}, n, MIXED_DRAWS, **options) if NO_POSTERIOR in more else None
     return steps(folder, WORDS.format(n=n) + more, words(n), power)
 
 
