@@ -15,6 +15,7 @@ COLUMNS = {
     "high": normal(60, 13, 0.05, seed=2),
     "hit": np.arange(60) < 0,
     "half": np.arange(60) % 2 == 0,
+    "correct": np.arange(60) < 48,
     "miss": np.arange(60) >= 0,
     "rating": np.where(np.arange(60) < 3, 6.0, 7.0),
 }
@@ -26,6 +27,7 @@ ESTIMANDS = """estimands:
   misses: mean(not hit)
   chance: mean(half)
   auc: auroc(base, half)
+  accuracy: mean(correct)
   missed: mean(miss)
   rated: mean(rating)
 """
@@ -50,11 +52,10 @@ ABSENT = [
     "1 - hits > 0.9",
     "misses > 0.9",
     "missed > 0.9",
-    "missed > 0.3",
+    "logit(0.999 * missed) > 2",
     "1 - missed < 0.1",
     "abs(missed - 0.5) > 0.3",
     "rated > 6",
-    "rated != 4",
     "abs(chance - 0.5) < 0.3",
     "auc > 0.1",
     "big within [2, 4]",
@@ -62,6 +63,7 @@ ABSENT = [
 ]
 SEEN = ["big > 0", "big > 2", "big != 0", "abs(big) > 1", "big >= -0.25", "-big < 0.5"]
 SEEN += ["nil > 0", "nil >= 0", "big > nil", "ratio > 1", "chance > 0.2", "big > 0 or nil > 1"]
+SEEN += ["accuracy > 0.25", "accuracy > 0.5", "accuracy != 0.5", "rated > 4"]
 REFUTED = ["nil > 0.5", "big within ±0.5", "big < 0", "hits > 0.5"]
 
 

@@ -15,6 +15,8 @@ from beforehand.contract.ranges import row_range, value_range
 from beforehand.stats.models import PREDICTION
 from beforehand.stats.operators import OPERATORS
 
+_LARGEST = 1e150  # stands for an infinite end, such as the logit of a rate of 1
+
 
 class FailedControl(NamedTuple):
     """A quantity whose measure was not shown to move, and so may be stuck."""
@@ -37,16 +39,20 @@ def judge(
 
 
 def _may_be_stuck(clause: Clause, low: float, high: float, extremes: tuple[float, ...]) -> bool:
-    """Whether a floor or a ceiling satisfies a clause, and the interval comes near it.
+    """Whether a clause holds only by the quantity's being close to its floor or its ceiling.
 
     Nothing says whether a column records hits or misses, so `mean(miss) > 0.9` is no more an effect
-    than `mean(hit) < 0.1`. Near is as near as the bound is to either end, or to no effect.
+    than `mean(hit) < 0.1`. A bound is close to an end if it is nearer to that than to the other
+    end, and to no effect. So `mean(correct) > 0.5` is not.
     """
-    marks = (*extremes, *null_values(clause.quantity))
-    margin = min(
-        abs(bound - mark) for bound in _bounds(clause) for mark in marks if not isnan(mark)
+    marks = [*extremes, *np.clip(null_values(clause.quantity), -_LARGEST, _LARGEST)]
+    return any(
+        _holds_at(clause, end)
+        and all((bound - (end + mark) / 2) * (end - mark) > 0 for mark in marks if mark != end)
+        and low - abs(bound - end) <= end <= high + abs(bound - end)
+        for end in extremes
+        for bound in _bounds(clause)
     )
-    return any(_holds_at(clause, end) and low - margin <= end <= high + margin for end in extremes)
 
 
 @np.errstate(all="ignore")
@@ -59,7 +65,7 @@ def extremes_of(quantity: Quantity, plan: Plan) -> tuple[float, ...]:
         return _floor_and_ceiling(part, plan)[end] if isinstance(part, Term) else part
 
     found = (value(quantity, end) for end in (0, 1))
-    return tuple(float(np.clip(each, -1e150, 1e150)) for each in found if not isnan(each))
+    return tuple(float(np.clip(each, -_LARGEST, _LARGEST)) for each in found if not isnan(each))
 
 
 def _floor_and_ceiling(term: Term, plan: Plan) -> tuple[float, float]:

@@ -16,8 +16,9 @@ import numpy as np
 from beforehand.analysis.terms import TermFormulas
 from beforehand.contract.plan import Cell, ModelTerm, Plan, Term, summaries_in, terms_in
 from beforehand.planning.power.population import Population, runs
-from beforehand.stats.design import Codes, Design, Floats, Units
+from beforehand.stats.design import Design, Floats, Units
 from beforehand.stats.statistic import NoInterval, Rows
+from beforehand.tables.groups import Codes
 
 
 def can_resample(plan: Plan, population: Population) -> bool:
@@ -59,14 +60,14 @@ class ResampledTerms(TermFormulas):
         strata, sizes = np.unique_counts(self._units.starts.searchsorted(study._drawn, "right") - 1)
         units = Units(sizes, [self._units.names[stratum] for stratum in strata])
         study.index = replace(self.index, design=Design(units))
-        study._term = cache(study._read)  # type: ignore[assignment]
+        study._term = cache(study._read)
         return study
 
     def _sorted_rows(self, term: Term) -> tuple[Rows, list[Floats], Codes, Codes]:
         rows, values, chosen = super()._rows(term)
         order = np.argsort(rows.units, kind="stable")
         starts = rows.units[order].searchsorted(np.arange(self._units.count + 1))
-        return rows, [own[order] for own in values], chosen[order], starts
+        return rows, [own[order] for own in values], chosen[order].astype(np.intp), starts
 
     def _rows(self, term: Term) -> tuple[Rows, list[Floats], Codes]:
         rows, values, chosen, starts = self._by_unit(term)
