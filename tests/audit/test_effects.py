@@ -1,7 +1,9 @@
 """Each kind of deviation says what it does to each verdict, and claims only its own effect."""
 
 import json
+import random
 import re
+from itertools import pairwise
 from statistics import mean, stdev
 
 import pytest
@@ -124,12 +126,19 @@ def test_a_later_correction_is_not_credited_with_an_earlier_ones_effect(frozen):
     assert f"as reported, {STUDENT}" in slight
 
 
-def test_an_earlier_correction_is_not_credited_with_a_later_ones_effect(frozen):
-    frozen.add(sleep_rows([70, *FIRST[1:]], [*SECOND[:9], 3.5]))
-    frozen.result()
-    for row in "p9,second,3.4", "p0,first,0.7":
-        frozen.cli("correct", frozen.write("fix.csv", f"patient,drug,extra\n{row}\n"), *REASON)
-    assert [list(each.verdicts) for each in deviations(frozen)] == [[], ["Better", "Equivalent"]]
+@pytest.mark.parametrize("seed", range(2))
+def test_each_of_some_random_corrections_leads_from_its_own_data_to_the_next(collected, seed):
+    collected.result()
+    rng, gains = random.Random(seed), [GAINS]
+    for unit in rng.choices(range(10), k=4):
+        value = round(rng.gauss(0, 20), 2)
+        fix = collected.write("fix.csv", f"patient,drug,extra\np{unit},second,{value}\n")
+        collected.cli("correct", fix, *REASON)
+        gains.append([*gains[-1][:unit], value - FIRST[unit], *gains[-1][unit + 1 :]])
+    for deviation, pair in zip(deviations(collected), pairwise(gains), strict=True):
+        sides = deviation.effects[0].other, deviation.effects[0].baseline
+        found = [side.clauses[0].interval.estimate for side in sides]
+        assert found == pytest.approx([mean(each) for each in pair])
 
 
 def test_a_retraction_is_compared_with_the_rows_that_took_its_place(frozen):
