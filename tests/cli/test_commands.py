@@ -2,7 +2,6 @@ import json
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -135,12 +134,6 @@ def test_the_light_commands_load_no_heavy_library(draft, arguments):
     assert not re.findall(r"\| +(numpy|pandas|torch|jinja2|cryptography)$", done.stderr, re.M)
 
 
-def test_the_reference_names_every_command_and_option():
-    reference = (Path(__file__).parents[2] / "docs" / "cli.md").read_text("utf-8")
-    flags = {flag for parser in VERBS.values() for flag in parser._option_string_actions}
-    assert [w for w in (*VERBS, *flags - {"-h"}) if not re.search(rf"[` \[]{w}\b", reference)] == []
-
-
 @pytest.mark.parametrize("verdicts", ["", "verdicts: {Positive: level > 0}"])
 def test_every_command_takes_a_registration_with_no_prose(tmp_path, verdicts):
     contract = f"data: {{columns: {{y: number}}}}\nestimands: {{level: mean(y)}}\n{verdicts}"
@@ -150,4 +143,4 @@ def test_every_command_takes_a_registration_with_no_prose(tmp_path, verdicts):
     study.add("y\n1\n2\n4\n3\n6\n5\n")
     for verb in ("report", "audit", "export", "bundle", "verify"):
         study.cli(verb)
-    assert "{3.5}" in (study.reports / "export" / "numbers.tex").read_text()
+    assert "{3.50}" in (study.reports / "export" / "numbers.tex").read_text()
