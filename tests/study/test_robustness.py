@@ -104,6 +104,14 @@ def test_the_section_changes_nothing_in_the_headline(reported, tmp_path):
     assert list(plain.frame("fragility").index) == ["Better", "Small"]
 
 
+def test_the_summary_of_many_verdicts_begins_with_the_most_fragile(tmp_path):
+    rules = "".join(f"  Above {n}: gain > {bound}\n" for n, bound in enumerate((-3, -2, -1, 2)))
+    space = collected(tmp_path, BASE.replace("  Better: gain > 0\n", rules))
+    left_out = {name: found.left_out for name, found in result_of(space).fragility.items()}
+    assert min(left_out, key=left_out.get) == "Above 3"
+    assert "Robustness: “Above 3” is confirmed" in space.cli("report").out
+
+
 def test_the_pages_and_the_terminal_say_when_the_verdict_differs(reported):
     space, terminal = reported
     assert "! Robustness: “Better” is confirmed in 2 of 4 analyses; leaving out" in terminal

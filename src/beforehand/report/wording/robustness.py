@@ -133,8 +133,13 @@ def robustness_warning(result: Result) -> str:
 
 
 def robustness_summary(result: Result) -> str:
-    """Give both findings in brief, for the verdicts that matter most. Empty if there are none."""
-    names = _summarised(result)
+    """Give both findings in brief, for the most fragile verdicts. Empty if there are none."""
+
+    def share_left_out(name: str) -> float:
+        found = _searched(result, name)
+        return found.left_out / found.units if found and found.becomes else 1
+
+    names = sorted(_summarised(result), key=share_left_out)
     confirmed = any(result.verdicts[name].status == "confirmed" for name in names)
     return " ".join(
         _summary(result, name) for name in names[: _MOST_SUMMARISED if confirmed else 1]

@@ -140,10 +140,10 @@ def _cautions_about_levels(weights: Weights) -> list[str]:
             if levels.sizes[which] == 1:
                 raise NoInterval(f"{levels.names[which]} has only one level")
             cautions.append(
-                f"Only one {levels.names[which]} holds {statistic.name}, so the interval"
-                " leaves out how it would vary with another."
+                f"Only one {levels.names[which]} holds some of its terms, so the interval"
+                " leaves out how they would vary with another."
             )
-    return cautions
+    return list(dict.fromkeys(cautions))
 
 
 def method_of(statistic: Statistic, registered: IntervalMethod) -> IntervalMethod:
