@@ -13,6 +13,8 @@ nox.options.sessions = ["check"]
 ROOT = Path(__file__).parent
 TORCH = "torch==2.13.0"  # the release that the tests and the published figures use
 PYTEST = ("pytest", "-q", "-n", "auto", "--dist", "loadfile")
+# As pip does for an installed package. Under PYTHONDONTWRITEBYTECODE, each new process would.
+COMPILE = ("python", "-m", "compileall", "-q", "src")
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
@@ -31,6 +33,7 @@ def check(session: nox.Session) -> None:
     session.run("ruff", "format", "--check")
     session.run("mypy")
     session.run("lint-imports", "--no-cache")
+    session.run(*COMPILE)
     session.run(*PYTEST, *session.posargs, env=ONE_THREAD)
 
 
@@ -51,6 +54,7 @@ def calibration(session: nox.Session) -> None:
 def bench(session: nox.Session) -> None:
     """Time the product beside its peers. Name benchmarks to run only those."""
     session.install(TORCH, "lm-eval", "preregister==0.1.0", "-e", ".[lm]")
+    session.run(*COMPILE)
     session.run("python", "-m", "benchmarks", *session.posargs)
 
 
