@@ -334,3 +334,13 @@ def test_a_small_group_at_the_ceiling_gets_students_interval_and_not_a_narrow_ro
     student = stats.ttest_ind(few, rest).confidence_interval()
     assert found.estimands["e0"].limits == pytest.approx(tuple(student))
     assert found.verdicts["Higher"].status == "inconclusive"
+
+
+def test_skewed_residuals_do_not_cost_a_paired_comparison_its_pairing():
+    rng, second = np.random.default_rng(0), np.arange(60) % 2 == 1
+    y = rng.lognormal(size=30).repeat(2) + 0.2 * second + rng.normal(0, 0.1, 60)
+    table = {"id": np.arange(60) // 2, "second": second, "y": y}
+    data = "columns: {id: text, second: boolean, y: number}, unit: id"
+    found = fitted(table, data, "y ~ second", "fit[second=true]").estimands["e0"]
+    paired = stats.ttest_rel(y[second], y[~second]).confidence_interval()
+    assert found.limits == pytest.approx(tuple(paired), rel=0.05)

@@ -34,9 +34,15 @@ class LeastSquares(FixedEffects):
     def errors(self) -> Wald:
         """With skewed residuals a small group often shows too little spread, and robust errors
         then confirm far too often. So the classical ones, which pool the spread, guard them.
+
+        They cannot where a unit has several rows, since they would throw away the pairing.
         """
-        errors = super().errors()
-        if self.data.robust and is_evidently_skewed(self._working.residuals, len(self.data)):
+        errors, independent = super().errors(), len(np.unique(self.data.units)) == len(self.data)
+        if (
+            self.data.robust
+            and independent
+            and is_evidently_skewed(self._working.residuals, len(self.data))
+        ):
             errors.guard = self.classical()
         return errors
 
