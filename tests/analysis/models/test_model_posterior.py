@@ -169,7 +169,8 @@ def test_a_model_that_has_not_converged_decides_nothing():
 
 def test_a_model_too_large_to_sample_leaves_the_other_terms_their_posterior(monkeypatch):
     monkeypatch.setattr(models, "_MOST_VALUES", 0)
-    found = analyse(*prepared(CLASSES + READ, data=classes()))
+    with_rooms = CLASSES.replace("arm + pre", "arm + pre + (1 | room)")
+    found = analyse(*prepared(with_rooms + READ, data=classes()))
     assert "too large" in found.posterior.models["fit"].reason
     assert found.estimands["overall"].posterior
     assert found.estimands["effect"].posterior is found.verdicts["Rises"].posterior_status is None
