@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from math import sqrt
 
 from beforehand.analysis.results import Descriptive
@@ -22,7 +23,9 @@ def descriptives_section(result: Result) -> Iterator[Block]:
     if found := result.descriptives:
         yield Paragraph(descriptives_note(result), "guide")
         table = descriptives_table(result)
-        yield from _by_measure(table) if len(found) > _MOST_OPEN else [table]
+        yield from (
+            _by_measure(table) if len(found) > _MOST_OPEN else [replace(table, style="wordy")]
+        )
 
 
 def _by_measure(table: Table) -> Iterator[Group]:

@@ -10,7 +10,7 @@ from beforehand.contract.sections import REMOVED, Alternative
 from beforehand.nouns import counted
 from beforehand.report.inline import join, plain
 from beforehand.result import Result
-from beforehand.text import words
+from beforehand.text import plural, words
 
 ROBUSTNESS_REFERENCES = ("Steegen et al. (2016)", "Simonsohn, Simmons and Nelson (2020)")
 FRAGILITY_REFERENCES = ("Broderick, Giordano and Meager (2020)",)
@@ -129,7 +129,8 @@ def robustness_warning(result: Result) -> str:
             found.append(_summary(result, name, units=False))
         elif fragility and fragility.becomes and fragility.left_out == 1:
             found.append(_summary(result, name, analyses=False))
-    return " ".join(found[:1] + [f"See also {len(found) - 1:,} more."] * (len(found) > 1))
+    others = f"The section on robustness has {plural(len(found) - 1, 'more such verdict')}."
+    return " ".join(found[:1] + [others] * (len(found) > 1))
 
 
 def robustness_summary(result: Result) -> str:
