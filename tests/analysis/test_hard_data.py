@@ -162,7 +162,7 @@ def test_two_units_that_happen_to_agree_are_not_trusted_by_the_default():
 @pytest.mark.parametrize("step", ["sqrt({}) + mean(x)", "abs({} - 1)", "mean(x) / ({} + 9)"])
 def test_deep_nesting_ends_quickly_with_an_interval_or_a_reason(method, step):
     steps = "".join(f"  e{depth + 1}: {step.format(f'e{depth}')}\n" for depth in range(35))
-    more = f"interval: {{method: {method}}}\nestimands:\n  e0: mean(x)\n{steps}"
+    more = f"interval: {{method: {method}, resamples: 1000}}\nestimands:\n  e0: mean(x)\n{steps}"
     columns = {"x": X + 3}
     study = prepared(registered(columns, more + "verdicts: {V: e35 > -1}"), data=columns)
     found = analyse(*study, details=False).estimands["e35"]
