@@ -74,7 +74,8 @@ def package(session: nox.Session) -> None:
         if "demo" not in session.posargs:
             return
         commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
-        for name, source in (("git", f"git+{ROOT.as_uri()}@{commit}"), ("wheel", wheel.as_uri())):
+        clone = ROOT.as_uri().replace("file://", "git+file://localhost")  # pip 23 needs a host
+        for name, source in (("git", f"{clone}@{commit}"), ("wheel", wheel.as_uri())):
             with session.chdir(outside):
                 session.run("pip", "uninstall", "--quiet", "--yes", "beforehand")
                 session.install(TORCH, f"beforehand[lm] @ {source}")
