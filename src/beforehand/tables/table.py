@@ -109,13 +109,11 @@ class Flow(Value):
         steps = [step for step in self.steps if step.kind == kind]
         return sum(step.rows for step in steps), sum(step.units for step in steps)
 
-    @property
-    def warning(self) -> str | None:
-        """The cause and the fix, if no unit is left or most were dropped as incomplete."""
-        return self.warning_for("")
-
     def warning_for(self, unit: str) -> str | None:
-        """The warning in the user's own word for a unit."""
+        """The cause and the fix, if no unit is left or most were dropped as incomplete.
+
+        `unit` is the name of the unit column, which gives the user's own word for one.
+        """
         units = plural_noun(unit)
         if (lost := self.dropped("incomplete")[1]) > self.units:
             fix = (

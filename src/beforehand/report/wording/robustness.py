@@ -9,6 +9,7 @@ from beforehand.contract.robustness.specifications import choices_of, count_of
 from beforehand.contract.sections import REMOVED, Alternative
 from beforehand.nouns import counted
 from beforehand.report.inline import join, plain
+from beforehand.report.wording.names import capitalised
 from beforehand.result import Result
 from beforehand.text import plural, words
 
@@ -111,10 +112,10 @@ def fragility_sentence(result: Result, verdict: str) -> str:
     """Say how few units were found to change a verdict. Empty if it was not searched."""
     if not (found := _searched(result, verdict)):
         return ""
-    text = _left_out(found, result.contract)
+    text = plain(capitalised(_left_out(found, result.contract)))
     judged = f"On its intervals alone it is {words(found.status)}. " * found.on_intervals
     fewer = " Fewer might do." * bool(found.becomes and found.left_out > 1)
-    return f"{judged}{text[0].upper()}{text[1:]}.{fewer}"
+    return f"{judged}{text}.{fewer}"
 
 
 def robustness_warning(result: Result) -> str:
