@@ -46,7 +46,7 @@ def given(script, code, gives=("a",), seed=0):
 
 
 def test_a_function_is_called_in_one_process_and_only_with_consent():
-    with pytest.raises(NotAllowed, match="beforehand allow"):
+    with pytest.raises(NotAllowed, match=r"study\.allow"):
         call(PYTHON, "score", "abc", {"most": 4})
     with drafting([PYTHON]):
         first, second = (call(PYTHON, "score", text, {"most": 4}) for text in ("abc", "a"))

@@ -10,6 +10,7 @@ from math import ceil
 from time import perf_counter
 from typing import TypeVar
 
+from beforehand.calls import Caller, called_from, caller
 from beforehand.scripts import Script, drafting, is_allowed
 from beforehand.stats.models.penalised import one_thread
 
@@ -51,7 +52,7 @@ class Pool:
                     yield from _shared(work, left, [*filter(is_allowed, scripts)], count, seconds)
                     return
             start = perf_counter()
-            (result,) = _batch(work, [task], ())
+            (result,) = _batch(work, [task], (), caller())
             took = perf_counter() - start
             timed, self._seconds = timed + took * bool(done), self._seconds + took
             yield result
@@ -76,13 +77,15 @@ def _shared(
     ends = pairwise(at * len(tasks) // batches for at in range(batches + 1))
     with _safe_path():
         for results in Parallel(processes, return_as="generator", max_nbytes=None)(
-            delayed(_batch)(work, tasks[start:stop], allowed) for start, stop in ends
+            delayed(_batch)(work, tasks[start:stop], allowed, caller()) for start, stop in ends
         ):
             yield from results
 
 
-def _batch(work: Callable[[T], R], tasks: Sequence[T], allowed: Sequence[Script]) -> list[R]:
-    with drafting(allowed), one_thread():
+def _batch(
+    work: Callable[[T], R], tasks: Sequence[T], allowed: Sequence[Script], who: Caller
+) -> list[R]:
+    with called_from(who), drafting(allowed), one_thread():
         return [work(task) for task in tasks]
 
 

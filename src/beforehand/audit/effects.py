@@ -23,7 +23,7 @@ Verdicts: TypeAlias = Mapping[str, VerdictResult]
 
 _ALTERED = "No verdict can be interpreted until the record is restored."
 _NO_RESULTS = "The study has no verdicts at present."
-_UNSEEN = "To show what it does to the verdicts would be a look. `beforehand report` shows it."
+_UNSEEN = "To show what it does to the verdicts would be a look. `report` shows it."
 _BETWEEN_LOOKS = "What it would change is not analysed until the planned looks are over."
 _NOT_RUN = "What it would change is not known, since that needs a script which was not run."
 _WITHDRAWN = "A withdrawn verdict stays withdrawn under every reading."

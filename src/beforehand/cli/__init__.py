@@ -8,6 +8,7 @@ import os
 import sys
 from collections.abc import Sequence
 
+from beforehand.calls import called_from
 from beforehand.cli.arguments import build_parser
 from beforehand.errors import Refusal
 
@@ -32,7 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     from beforehand.text import printable_lines
 
     try:
-        reply: commands.Response = getattr(commands, options.verb)(options)
+        with called_from("shell"):
+            reply: commands.Response = getattr(commands, options.verb)(options)
     except (Refusal, OSError) as error:
         said = str(error)
         if isinstance(error, OSError) and error.filename:

@@ -119,7 +119,7 @@ def parse_chain(content: bytes) -> Chain:
         if line:
             lines[number] = line
         elif CONFLICT_MARKER.fullmatch(text):
-            faults.append((number, "marks a git conflict, which `beforehand merge` resolves"))
+            faults.append((number, "marks a git conflict, which `merge` resolves"))
             conflicted = True
         elif text.strip():
             faults.append((number, "is not an event"))

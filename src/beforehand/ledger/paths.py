@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator
 
+from beforehand.calls import call
 from beforehand.errors import Refusal, suggest
 
 _NAME = re.compile(r"\w([\w.-]{0,98}\w)?")
@@ -136,7 +137,7 @@ def read_registration(paths: StudyPaths) -> bytes:
         hint = f"{suggest(paths.name, others)} Or " if others else ""
         raise Refusal(
             f"there is no {paths.shown(paths.registration)} in {paths.workspace}; "
-            f"{hint}start one with: beforehand new {paths.name}"
+            f"{hint}start one with: {call('new', paths.name)}"
         )
     return paths.registration.read_bytes()
 

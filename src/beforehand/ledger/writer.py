@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
+from beforehand.calls import call
 from beforehand.digests import digest_file
 from beforehand.errors import Refusal
 from beforehand.files import flush, flush_folder, write_whole
@@ -43,8 +44,8 @@ class Writer(Record):
             raise Refusal(
                 f'the ledger of "{name}" is broken: {self.breaks[0]}. Restore '
                 f"{self.paths.shown(self.paths.ledger)} from git or a backup, or register "
-                f"under another name; `beforehand audit {name}` lists all the signs. If git has "
-                f"joined two clones' work, run: beforehand merge {name}"
+                f"under another name; `{call('audit', name)}` lists all the signs. If git has "
+                f"joined two clones' work, run: {call('merge', name)}"
             )
 
     def require_unchanged(self) -> None:

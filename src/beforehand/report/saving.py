@@ -10,6 +10,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
+from beforehand.calls import argument
 from beforehand.errors import Refusal
 from beforehand.files import write_whole
 from beforehand.progress import note
@@ -68,12 +69,13 @@ def save_index(folder: Path, page: str) -> None:
 def save_export(
     folder: Path,
     files: Mapping[str, str | bytes],
-    fix: str = "move it, or export to another folder with --to",
+    fix: str | None = None,
 ) -> tuple[Path, ...]:
     """Write an export, and remove what is left of the previous one. An edited file is refused."""
     digests = {name: _digest(_bytes(content)) for name, content in files.items()}
     unlisted = _first_export(folder)
     previous = unlisted | _export_files(folder, digests)
+    fix = fix or f"move it, or export to another folder with {argument('folder')}"
     _refuse_others(folder, files, previous, fix)
     if unlisted:
         kept = folder / f"{_KEPT}{_digest(_listed(unlisted.items()).encode())[:8]}"

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
+from beforehand.calls import Blank, call
 from beforehand.errors import Refusal
 from beforehand.scripts.script import Script
 
@@ -18,7 +19,7 @@ class NotAllowed(Refusal):
     def __init__(self, script: Script) -> None:
         super().__init__(
             f"{script.name} has to run for this, and you have not allowed it as it now stands. It "
-            "can do whatever you can, so read it first. Then run: beforehand allow NAME"
+            f"can do whatever you can, so read it first. Then run: {call('allow', Blank.NAME)}"
         )
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 
+from beforehand.calls import call
 from beforehand.errors import Refusal
 from beforehand.files import write_whole
 from beforehand.ledger.erased_ids import ErasedIds, unfinished_rewording
@@ -35,7 +36,7 @@ def appending(
     """Lock a study for new events. Its ledger must be `sound`, unless that is waived."""
     with writing(existing(paths), patience=patience) as writer:
         if writer.chain.conflicted:
-            raise Refusal(f"the ledger has a git conflict; run: beforehand merge {paths.name}")
+            raise Refusal(f"the ledger has a git conflict; run: {call('merge', paths.name)}")
         if sound:
             writer.require_sound()
         for last in writer.history.versions[-1:]:

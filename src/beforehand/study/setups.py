@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from pydantic import JsonValue
 
 from beforehand.analysis.bayes.priors import bayes_faults
+from beforehand.calls import Blank, call
 from beforehand.claude import is_claude
 from beforehand.contract import Contract, parse
 from beforehand.contract.errors import ContractError, validated
@@ -82,8 +83,9 @@ def last_frozen(record: Record) -> tuple[int, Setup]:
     if not (versions := record.history.versions):
         name = record.paths.name
         raise Refusal(
-            f'"{name}" is not frozen; run `beforehand freeze {name}` first. '
-            "To try things out before that, `run` and `add` take --pilot"
+            f'"{name}" is not frozen; run `{call("freeze", name)}` first. '
+            f"To try things out before that, use `{call('pilot', name)}` or "
+            f"`{call('add', name, Blank.FILE, pilot=True)}`"
         )
     number = versions[-1].event.version
     return number, record.sound_setup(setup_of(number))

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias, overload
 
+from beforehand.calls import call
 from beforehand.errors import Refusal
 from beforehand.ledger.paths import StudyPaths
 from beforehand.ledger.writer import Writer, writing
@@ -134,7 +135,7 @@ class Study:
         try:
             exchange = _exchange(model, bedrock, confirm)
         except Refusal as refusal:
-            raise Refusal(f"{refusal}. Or start by hand: beforehand new {self.name}") from None
+            raise Refusal(f"{refusal}. Or start by hand: {call('new', self.name)}") from None
         return start(self._paths, draft(document, exchange))
 
     def check(

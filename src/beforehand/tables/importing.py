@@ -13,6 +13,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beforehand.calls import Blank, argument
 from beforehand.contract import TableSpec
 from beforehand.contract.row_expressions import columns_in, conjuncts
 from beforehand.contract.rows import selection
@@ -184,7 +185,8 @@ def _repeats_across_files(whole: Import, spec: TableSpec) -> Mask:
             if file.digest in first:
                 raise Refusal(
                     f"{file.name} is a copy of {first[file.digest]}; leave one out or, if they are "
-                    f'of different units, register a unit and give it by --set "UNIT={FILE_NAME}"'
+                    "of different units, register a unit and give it by "
+                    f"{argument('constants', {'UNIT': FILE_NAME})}"
                 )
             first |= {file.digest: file.name} if file.digest else {}
         return repeats
@@ -384,12 +386,14 @@ class _FileReader:
         if missing := [name for name in needed if name not in sheet.headers]:
             held = list(headers)
             others = [name for name in held if name not in self.spec.columns]
-            value = FILE_NAME if missing[0] == self.spec.unit else "VALUE"
+            value = FILE_NAME if missing[0] == self.spec.unit else Blank.VALUE
+            renamed = argument("rename", {missing[0]: Blank.HEADER})
             raise Refusal(
                 f"{sheet.source} has no column {', '.join(map(quoted, missing))}; its columns are "
                 f"{', '.join(map(quoted, held[:40]))}. "
-                + (f'Name yours with --column "{missing[0]}=HEADER", or give' if others else "Give")
-                + f' every row of a file one value with --set "{missing[0]}={value}"'
+                + (f"Name yours with {renamed}, or give" if others else "Give")
+                + " every row of a file one value with "
+                + argument("constants", {missing[0]: value})
             )
 
 
@@ -398,6 +402,6 @@ def _no_labels(raw: Sheet, own: Cells | None, spec: TableSpec) -> Cells:
     if spec.gold and own is not None and not is_blank(own).all():
         raise Refusal(
             f'{raw.source} has values of "{spec.gold.column}", the gold column. Only the rows that '
-            "are drawn get labels, through `beforehand label`; remove the column"
+            "are drawn get labels, through `label`; remove the column"
         )
     return pa.chunked_array([pa.nulls(len(raw.numbers), pa.large_string())])

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from beforehand.calls import argument
 from beforehand.errors import Refusal
 from beforehand.tables.readers.sheet import Cells, Sheet, as_text, quoted
 
@@ -122,5 +123,5 @@ def _refuse_doubtful_marks(sheet: Sheet, name: str, text: Cells, mark: DecimalMa
         raise Refusal(
             f"{sheet.place(row, name)}: in {quoted(text[row].as_py())} the mark may be a decimal "
             "mark or may group thousands; correct the cell, or say which is the decimal mark with "
-            '--decimal "." or --decimal ","'
+            f"{argument('decimal', '.')} or {argument('decimal', ',')}"
         )

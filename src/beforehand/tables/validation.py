@@ -10,6 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beforehand.calls import Blank, argument
 from beforehand.contract import TableSpec
 from beforehand.errors import Refusal
 from beforehand.tables.column_types import convert_columns
@@ -158,5 +159,6 @@ def refuse_if_nothing_counts(frame: pd.DataFrame, spec: TableSpec, locate: Locat
             raise Refusal(
                 f"{sheet.place(there, name)}: {quoted(frame[name].iloc[row])} is not among the "
                 f"registered levels ({', '.join(column.levels[:12])}), nor is any other row's; "
-                f'correct the file, or say which level it holds with --set "{name}=LEVEL"'
+                "correct the file, or say which level it holds with "
+                f"{argument('constants', {name: Blank.LEVEL})}"
             )

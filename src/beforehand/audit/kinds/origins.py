@@ -193,7 +193,7 @@ def labels_missing(study: AuditedStudy) -> Iterator[Detection]:
                 identity=[reading.attempt.name, name, lacking],
                 summary=f'The gold subset of the table "{name}" in {reading.attempt.name} lacks '
                 f"labels for {lacking:,} of its {drawn}, so nothing is estimated from it. "
-                f"To go on: beforehand label {study.record.paths.name}",
+                "Give them with `label`.",
                 registered=f"a label for each of {drawn}",
                 actual=plural(table.flow.gold_rows - lacking, "label"),
                 consequence=other_attempt(study, reading.attempt)

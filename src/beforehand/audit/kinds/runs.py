@@ -27,7 +27,7 @@ def repeated_run(study: AuditedStudy) -> Iterator[Detection]:
         yield Detection(
             identity=look.event.of,
             summary=f"Results of this study were shown through {look.event.through}, on data that "
-            "the ledger lacks. `beforehand merge` joins them, once git has merged that commit.",
+            "the ledger lacks. `merge` joins them, once git has merged that commit.",
             registered="one attempt",
             actual=f"other data, in {look.event.through}",
             consequence="The verdicts use only the data that the ledger holds.",

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from pydantic import JsonValue
 
+from beforehand.calls import Blank, argument
 from beforehand.contract import TableSpec
 from beforehand.contract.errors import ContractError
 from beforehand.errors import Refusal, Unavailable
@@ -85,7 +86,8 @@ class Evaluate(ModelExperiment[EvaluateSettings]):
             return None
         return (
             "This pilot asks registered items, and the verdicts leave out any whose rows a pilot "
-            "has shown. To keep them, stop now, and pilot with --set items=OTHER_FILE."
+            "has shown. To keep them, stop now, and pilot on other items, with "
+            f"{argument('settings', {'items': Blank.FILE})}."
         )
 
     def procedure(self, settings: EvaluateSettings, pins: Pins, workspace: Path) -> Procedure:

@@ -75,7 +75,7 @@ def require_as_frozen(source: DataSource, workspace: Path, versions: Mapping[str
     if (version := version_of(source, workspace, frozen)) != (frozen or version):
         raise Refusal(
             f'"{source.path}" has changed since it was frozen; restore it, or register the new '
-            'one with `beforehand amend NAME --reason "…"`'
+            "one with `amend`"
         )
     return version
 

@@ -8,6 +8,7 @@ from itertools import chain, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from beforehand.calls import argument
 from beforehand.contract import TableSpec
 from beforehand.experiments.experiment import Job, Output, Pins
 from beforehand.experiments.implant.design import (
@@ -84,7 +85,7 @@ class Implant(ModelExperiment[ImplantSettings]):
         return (
             "This pilot asks about registered countries, and the verdicts leave out any whose rows "
             "a pilot has shown. To keep them, stop now, and pilot with "
-            f"--set item_seed={registered.item_seed ^ 1}{more}."
+            f"{argument('settings', {'item_seed': registered.item_seed ^ 1})}{more}."
         )
 
     def procedure(self, settings: ImplantSettings, pins: Pins, workspace: Path) -> ImplantProcedure:

@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+from beforehand.calls import Blank, call
 from beforehand.claude import Question, as_data
 from beforehand.contract.sections import Column
 from beforehand.digests import digest_json
@@ -99,7 +100,7 @@ def _require_controls_passed(grades: Sequence[Grade], judge: str) -> None:
             raise Refusal(
                 f'the judge "{judge}" failed a control: it graded {control} as '
                 f"{'not ' * expected[wrong]}{wrong}. No trial was graded; try another with "
-                "`beforehand grade NAME --set judge.model=MODEL`"
+                f"`{call('grade', Blank.NAME, settings={'judge.model': Blank.MODEL})}`"
             )
 
 

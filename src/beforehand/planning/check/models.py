@@ -216,7 +216,7 @@ def _missing_slope(
             f'"{verdict}" tests {slope}, which varies within each {name} and has no random slope, '
             f"so {harm}"
         )
-    otherwise = "`check --with` a sample shows whether it does"
+    otherwise = "Given a sample, `check` shows whether it does"
     if all(spec.columns[column].level_count for column in columns):
         listed = sorted(columns)
         otherwise = f"If it does not, say so by writing (1 | {':'.join(listed)}:{name})"

@@ -14,6 +14,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from beforehand.calls import argument
 from beforehand.contract import TableSpec
 from beforehand.contract.plan import ModelTerm, Quantity, Term, terms_in
 from beforehand.contract.row_expressions import (
@@ -82,7 +83,8 @@ def column_generators(population: Population, stated: Sequence[Quantity]) -> lis
     parameters = [(t, column) for t in terms for column in _moved(t, population.tables[t.table])]
     if len(parameters) > MAX_PARAMETERS:
         raise Refusal(
-            f"the effects span more than {MAX_PARAMETERS} terms; state fewer, or use --pilot"
+            f"the effects span more than {MAX_PARAMETERS} terms; state fewer, or use "
+            f"{argument('pilot', True)}"
         )
     return [
         ColumnGenerator(name, table, {key: 0.0 for key in parameters if key[0].table == name})
@@ -109,8 +111,8 @@ def _moved(term: Term, table: PopulationTable) -> list[str]:
     """The outcomes that a term's parameters act on. A column of the design never moves."""
     if term.kind == "alpha":
         return sorted(columns_in(*term.arguments) & table.outcomes.keys())
-    for argument in term.arguments[: 2 if term.estimator.measures == "association" else 1]:
-        if columns := sorted(columns_in(argument) & table.outcomes.keys()):
+    for operand in term.arguments[: 2 if term.estimator.measures == "association" else 1]:
+        if columns := sorted(columns_in(operand) & table.outcomes.keys()):
             return columns
     return []
 

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from beforehand.calls import Blank, argument
 from beforehand.contract import Column, TableSpec
 from beforehand.contract.models.tested import columns_of
 from beforehand.contract.plan import Model, TablePlan, Term
@@ -164,7 +165,7 @@ class TableDesign:
         if planned is None:
             raise Refusal(
                 f'the registration does not say how many rows each "{spec.unit}" has; register '
-                "rows_per_unit, or state a typical number with --rows"
+                f"rows_per_unit, or state a typical number with {argument('rows', Blank.NUMBER)}"
             )
         one_each = len(self.grid(self.strata, {}, {}).rows) / self.strata
         each = max(1, round(planned / max(one_each, 1)))
@@ -201,7 +202,7 @@ class TableDesign:
         if count * self.width > MAX_ROWS:
             raise Refusal(
                 f'the design of the table "{self._table.name}" has too many rows or conditions to '
-                f"simulate within {MAX_ROWS:,} rows; use --pilot, or fewer levels"
+                f"simulate within {MAX_ROWS:,} rows; use {argument('pilot', True)}, or fewer levels"
             )
         shape = (count, self.crossed_count, self.cells, self.repeats)
         units, crossed, cells, repeat = np.indices(shape).reshape(4, -1)

@@ -13,6 +13,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from beforehand.analysis.estimation import Estimation
+from beforehand.calls import argument
 from beforehand.contract import resolve
 from beforehand.contract.errors import ContractError
 from beforehand.contract.forks import alternatives
@@ -194,6 +195,6 @@ def _solved(
         raise Refusal(
             f"no simulated data give {worst.name} = {worst.value:g}; check that it is possible and "
             "agrees with the other effects, state the baseline of any ratio or logarithm as an "
-            "effect too, or use --pilot"
+            f"effect too, or use {argument('pilot', True)}"
         )
     return amounts

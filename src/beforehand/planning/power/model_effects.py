@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from beforehand.analysis.estimation import Estimation
+from beforehand.calls import argument
 from beforehand.contract import Plan
 from beforehand.contract.models.tested import (
     columns_of,
@@ -121,7 +122,7 @@ class ModelEffects:
             raise Refusal(
                 f'the model "{model.name}" cannot be simulated, since {lack}; for a number that '
                 'must be positive, register its range or state "mean(COLUMN)" as an effect; or '
-                "hold it fixed with --set, or use --pilot"
+                f"hold it fixed with {argument('constants')}, or use {argument('pilot', True)}"
             ) from None
 
     def _rows_like(self, model: ModelGenerator) -> ModelRows:
@@ -155,7 +156,7 @@ class ModelEffects:
             names = ", ".join(keys[at][0][0] for at in covariates)
             self._cautions.append(
                 f"Here {names} predicts nothing, so adjusting for it gains no power. Say how well "
-                f"it predicts {model.formula.outcome.name} with --correlation."
+                f"it predicts {model.formula.outcome.name} with {argument('correlation')}."
             )
         return generator
 
@@ -168,7 +169,8 @@ class ModelEffects:
             if not (used := attempts.used):
                 raise Refusal(
                     f'the pilot gives the model "{model.name}" no fit, since '
-                    f"{attempts.passed_over[-1][1]}; add to it, or state effects without --pilot"
+                    f"{attempts.passed_over[-1][1]}; add to it, or state effects without "
+                    f"{argument('pilot', True)}"
                 )
             if attempts.passed_over or used.fit.solution.singular:
                 self._cautions.append(

@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from beforehand.analysis.fitted_models import FittedModel
+from beforehand.calls import Blank, argument
 from beforehand.contract.models.terms import RESIDUAL
 from beforehand.contract.models.tested import columns_of
 from beforehand.contract.plan import ModelTerm
@@ -40,7 +41,10 @@ def stated_parameters(
     elif sd := stated(RESIDUAL, ()) or noise.sd_of(outcome.name):
         error = sd**2 * (1 if sds else left)
     else:
-        raise Refusal(f'say how much "{outcome.name}" varies within a condition, with --sd VALUE')
+        raise Refusal(
+            f'say how much "{outcome.name}" varies within a condition, with '
+            f"{argument('sd', Blank.VALUE)}"
+        )
     factors = [
         np.diag(
             [
@@ -131,7 +135,7 @@ def piloted_parameters(
     if not fit.span.null_space.estimable(data.x.values, fit.data.centre).all():
         raise Refusal(
             f'the pilot cannot estimate "{key_name(fit.span.null_space.aliased[0])}", which the '
-            "simulated rows need; add to it, or state effects without --pilot"
+            f"simulated rows need; add to it, or state effects without {argument('pilot', True)}"
         )
     model = ModelGenerator(
         rows,

@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import pandas as pd
 
+from beforehand.calls import Blank, argument
 from beforehand.contract import Column, Plan, TableSpec
 from beforehand.contract.plan import Model, ModelTerm, Quantity, Term, terms_in
 from beforehand.contract.row_expressions import (
@@ -114,7 +115,8 @@ class OutcomeColumns:
                 count = float(evaluate(row, cells, plan.tables[model.table].spec).iloc[0])
                 if not (count >= 1 and count.is_integer()):
                     raise Refusal(
-                        f'say how many trials a row of "{model.name}" has, with --set COLUMN=VALUE'
+                        f'say how many trials a row of "{model.name}" has, with '
+                        f"{argument('constants', {'COLUMN': Blank.VALUE})}"
                     )
                 yield self.added[model.table][row][0], count
 

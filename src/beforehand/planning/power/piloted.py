@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from beforehand.calls import argument
 from beforehand.contract.plan import Plan
 from beforehand.errors import Refusal
 from beforehand.planning.power.population import (
@@ -30,7 +31,7 @@ def from_pilot(plan: Plan, pilot: Mapping[str, Table], seed: int, fewest: int = 
         if name not in pilot or pilot[name].rows.empty:
             raise Refusal(
                 f'the pilot has no rows that count in the table "{name}"; record some with '
-                "--pilot, or state effects instead"
+                f"`add` and {argument('pilot', True)}, or state effects instead"
             )
     for kind in dict.fromkeys(sampled.values()):
         frames = {name: pilot[name].rows for name in sampled if sampled[name] == kind}

@@ -12,6 +12,7 @@ import numpy as np
 from beforehand.analysis.absence import null_values
 from beforehand.analysis.estimation import Estimation
 from beforehand.analysis.logic import FALSE, UNKNOWN, combine, truth_of
+from beforehand.calls import argument
 from beforehand.contract import Contract, Plan, TableSpec
 from beforehand.contract.forks import alternatives, chosen
 from beforehand.contract.models.scripts import script_terms_in
@@ -123,7 +124,7 @@ def scenario_of(
         if (unknown := truth.value(clause.quantity)).value is None:
             raise Refusal(
                 f"{clause.subject} has no value in the simulated data ({unknown.reason}); state "
-                "its parts as effects, or use --pilot"
+                f"its parts as effects, or use {argument('pilot', True)}"
             )
     screening = {}
     if pilot is None and (leaving := list(dropout_in_words(plan))):

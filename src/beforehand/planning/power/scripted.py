@@ -15,6 +15,7 @@ import numpy as np
 import scipy
 
 from beforehand.analysis.estimation import Estimation
+from beforehand.calls import argument
 from beforehand.contract.models.scripts import script_terms_in
 from beforehand.contract.plan import (
     Clause,
@@ -101,7 +102,8 @@ def _estimates(
             if len(rows) == _PATIENCE and (never := np.isnan(rows).all(axis=0)).any():
                 raise Refusal(
                     f"on simulated rows, {points[never.argmax()].reason}. Give a text column its "
-                    "levels with --groups, state more effects, or use --pilot"
+                    f"levels with {argument('groups')}, state more effects, or use "
+                    f"{argument('pilot', True)}"
                 )
             advance(1)
     return np.array(rows)

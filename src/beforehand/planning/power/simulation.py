@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
+from beforehand.calls import argument, arguments
 from beforehand.contract import Plan
 from beforehand.contract.looks import planned_n
 from beforehand.contract.models.scripts import judges_script
@@ -137,7 +138,7 @@ def _limits(scenario: Scenario, start: int, sizes: Sequence[int], effort: _Effor
     if (largest := max(sizes, default=start)) * each > MAX_ROWS:
         raise Refusal(
             f"{largest:,} units are more than {MAX_ROWS:,} rows, too many to simulate; "
-            "name smaller sizes with --n"
+            f"name smaller sizes with {argument('sizes')}"
         )
     step = scenario.population.stratum_count(scenario.varied)
     most = max(min(_SEARCHED_UNITS, effort.searched_rows / each), min(2 * start, MAX_ROWS / each))
@@ -158,7 +159,8 @@ def _cautions(plan: Plan, scenario: Scenario, piloted: bool, stated: bool) -> It
     for name in {plan.gates[name].family: name for name in scenario.failing_gates}.values():
         yield (
             f'The gate "{name}" fails at these values ({plan.gates[name].text}). If you expect it '
-            'to pass, state what it measures as an effect too, as in --effect "mean(x)=0.9".'
+            "to pass, state what it measures as an effect too, as in "
+            f"{argument('effects', {'mean(x)': 0.9})}."
         )
     if piloted and not stated:
         yield (
@@ -193,15 +195,17 @@ def _refuse_bad_call(
         (plan.verdicts, "there are no verdicts to simulate; register one"),
         (
             effects or piloted,
-            f'say what you expect, as in --effect "{example}=0.5" --sd 1, or use --pilot',
+            f"say what you expect, as in {arguments(effects={example: 0.5}, sd=1)}, or use "
+            f"{argument('pilot', True)}",
         ),
         (
             not (piloted and stated),
-            "a pilot gives the spread and the rows; leave out --sd, --set, --rows and --groups",
+            f"a pilot gives the spread and the rows; leave out {argument('sd')}, "
+            f"{argument('constants')}, {argument('rows')} and {argument('groups')}",
         ),
-        (0 < target < 1, "--target is a chance between 0 and 1, such as 0.8"),
-        (len(sizes) <= MAX_SIZES, f"give --n at most {MAX_SIZES} times"),
-        (min(sizes, default=2) >= 2, "--n must be 2 or more"),
+        (0 < target < 1, f"{argument('target')} is a chance between 0 and 1, such as 0.8"),
+        (len(sizes) <= MAX_SIZES, f"{argument('sizes')} takes at most {MAX_SIZES} sizes"),
+        (min(sizes, default=2) >= 2, f"{argument('sizes')} must be 2 or more"),
     )
     refuse_bad_settings(noise, effects, draws, seed)
 
@@ -211,14 +215,17 @@ def refuse_bad_settings(noise: Noise, effects: Mapping[str, float], draws: int, 
     sds = noise.sd.values() if isinstance(noise.sd, Mapping) else [noise.sd]
     _require(
         (all(map(isfinite, (*effects.values(), *noise.constants.values()))), "give finite numbers"),
-        (all(sd is None or 0 < sd < 1e100 for sd in sds), "--sd must be above 0"),
-        (0 <= noise.correlation < 1, "--correlation must be at least 0 and below 1"),
-        (0 <= noise.heterogeneity <= 0.5, "--heterogeneity must be from 0 to 0.5"),
-        (0 <= noise.agreement <= 1, "--agreement must be from 0 to 1"),
-        (noise.rows is None or noise.rows > 0, "--rows must be 1 or more"),
-        (all(size >= 2 for size in noise.groups.values()), "--groups must be 2 or more"),
-        (1 <= draws <= MAX_DRAWS, f"--draws must be from 1 to {MAX_DRAWS:,}"),
-        (seed >= 0, "--seed must not be negative"),
+        (all(sd is None or 0 < sd < 1e100 for sd in sds), f"{argument('sd')} must be above 0"),
+        (0 <= noise.correlation < 1, f"{argument('correlation')} must be at least 0 and below 1"),
+        (0 <= noise.heterogeneity <= 0.5, f"{argument('heterogeneity')} must be from 0 to 0.5"),
+        (0 <= noise.agreement <= 1, f"{argument('agreement')} must be from 0 to 1"),
+        (noise.rows is None or noise.rows > 0, f"{argument('rows')} must be 1 or more"),
+        (
+            all(size >= 2 for size in noise.groups.values()),
+            f"{argument('groups')} must be 2 or more",
+        ),
+        (1 <= draws <= MAX_DRAWS, f"{argument('draws')} must be from 1 to {MAX_DRAWS:,}"),
+        (seed >= 0, f"{argument('seed')} must not be negative"),
     )
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from beforehand.calls import Blank, argument
 from beforehand.contract import TableSpec
 from beforehand.contract.models.tested import columns_of, tested_terms
 from beforehand.contract.plan import ModelTerm, Plan, ScriptTerm, TablePlan, Term
@@ -64,19 +65,28 @@ class StatedMeasures:
         empty = [str(n) for n, series in grid.rows.items() if n in read and series.isna().all()]
         for name in empty:
             if name in models.fixed:
-                raise Refusal(f"say what a typical standard error is, with --set {name}=VALUE")
+                raise Refusal(
+                    f"say what a typical standard error is, with "
+                    f"{argument('constants', {name: Blank.VALUE})}"
+                )
             if name in models.weights and name not in spec.ranges:
                 raise Refusal(
-                    f'unequal weights cost power, so say how "{name}" varies: use --pilot, or '
-                    f"register its range and give --sd {name}=VALUE; or else --set {name}=1"
+                    f'unequal weights cost power, so say how "{name}" varies: use '
+                    f"{argument('pilot', True)}, or register its range and give "
+                    f"{argument('sd', {name: Blank.VALUE})}; or else "
+                    f"{argument('constants', {name: 1})}"
                 )
             if name in models.factors:
                 raise Refusal(
-                    f'say how many levels "{name}" has: with --groups {name}=NUMBER if each '
+                    f'say how many levels "{name}" has: with '
+                    f"{argument('groups', {name: Blank.NUMBER})} if each "
                     f"{spec.unit or 'row'} lies in one, or else register it as crossed"
                 )
             if grid.rows[name].dtype == "category":
-                raise Refusal(f'the text in "{name}" cannot be simulated from effects; use --pilot')
+                raise Refusal(
+                    f'the text in "{name}" cannot be simulated from effects; use '
+                    f"{argument('pilot', True)}"
+                )
         return {name: name in predictors for name in empty}
 
     def scored(
@@ -110,7 +120,7 @@ def _coded_predictor(name: str, scores: Floats, spec: TableSpec) -> tuple[Scored
     if name not in spec.ranges:
         raise Refusal(
             f'say which whole numbers "{name}" takes: register its range, as in ranges: '
-            f'{{{name}: [0, 1]}}, or give its spread with --sd "{name}=VALUE"'
+            f"{{{name}: [0, 1]}}, or give its spread with {argument('sd', {name: Blank.VALUE})}"
         )
     low, high = ceil(spec.ranges[name][0]), floor(spec.ranges[name][1])
     column = ScoredColumn(
@@ -222,7 +232,7 @@ def _judged_by(terms: Sequence[Term], table: TablePlan) -> Iterator[tuple[str, s
         if not (gold := table.spec.gold):
             raise Refusal(
                 f"nothing says how many rows of {term.text} have gold labels; register "
-                "gold: {column: NAME, n: 100}, or use --pilot"
+                f"gold: {{column: NAME, n: 100}}, or use {argument('pilot', True)}"
             )
         for column in sorted(columns_in(term.arguments[1]) - columns_in(term.arguments[0])):
             yield column, gold.column
@@ -274,8 +284,9 @@ def _stated_column(
             return _successes(scores, term, grid, noise, rng), f"{name} is a count of trials."
     if (sd := noise.sd_of(name)) is None:
         raise Refusal(
-            f'say how much "{name}" varies within a condition, with --sd VALUE or '
-            f'--sd "{name}=VALUE"; or hold it fixed with --set; or use --pilot'
+            f'say how much "{name}" varies within a condition, with '
+            f"{argument('sd', Blank.VALUE)} or {argument('sd', {name: Blank.VALUE})}; "
+            f"or hold it fixed with {argument('constants')}; or use {argument('pilot', True)}"
         )
     words = f"{name} is normal, with a standard deviation of {sd:g} within a condition."
     if ends := spec.ranges.get(name):
@@ -290,7 +301,10 @@ def _successes(
     trials = term.arguments[1]
     count = grid.rows[trials.column].to_numpy() if isinstance(trials, Cell) else trials
     if not isinstance(count, float | np.ndarray) or not np.all(count >= 1):
-        raise Refusal(f'say how many trials a row has in "{term.text}", with --set COLUMN=VALUE')
+        raise Refusal(
+            f'say how many trials a row has in "{term.text}", with '
+            f"{argument('constants', {'COLUMN': Blank.VALUE})}"
+        )
     seed, tries = rng.integers(2**32), np.round(count).astype(int)
     own, shared = sqrt(1 - noise.correlation), sqrt(noise.correlation)
 

@@ -14,6 +14,7 @@ from beforehand.analysis.narrowing import followed_verdicts
 from beforehand.analysis.pipeline import analyse
 from beforehand.analysis.results import Analysis, Robustness
 from beforehand.analysis.robustness import under_specifications
+from beforehand.calls import argument
 from beforehand.contract.forks import alternatives
 from beforehand.contract.linear_forms import value_range
 from beforehand.contract.models.scripts import script_terms_in
@@ -75,7 +76,7 @@ def as_hoped(scenario: Scenario, effects: Sequence[StatedEffect], seed: int) -> 
     if terms := script_terms_in(*(effect.quantity for effect in effects)):
         raise Refusal(
             f"nothing says which columns would move {terms[0].text}; state an effect on the "
-            'columns themselves, as in --effect "slope(y, x)=0.5"'
+            f"columns themselves, as in {argument('effects', {'slope(y, x)': 0.5})}"
         )
     stated = _with(scenario, effects, CLOSELY)
     n = size_of(scenario)

@@ -16,6 +16,7 @@ import numpy as np
 
 from beforehand.analysis.absence import finite_bounds, null_values
 from beforehand.analysis.logic import TRUE, UNKNOWN, combine, truth_of
+from beforehand.calls import argument
 from beforehand.contract.forks import alternatives
 from beforehand.contract.linear_forms import linear
 from beforehand.contract.plan import (
@@ -169,7 +170,7 @@ def _gradient(quantity: Quantity, measures: Sequence[object]) -> Floats:
 def not_hidden(name: str) -> Refusal:
     return Refusal(
         f"shuffling would not hide {name}, so this would be a look at the sample; run `preview` "
-        "without --with"
+        f"without {argument('sample')}"
     )
 
 

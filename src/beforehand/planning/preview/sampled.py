@@ -9,6 +9,7 @@ import numpy as np
 from pandas import DataFrame
 
 from beforehand.analysis.estimation import Estimation
+from beforehand.calls import argument
 from beforehand.contract import Column
 from beforehand.contract.plan import (
     Plan,
@@ -40,11 +41,13 @@ def shuffled(plan: Plan, name: str, frame: DataFrame, seed: int) -> Scenario:
     if table.joined:
         raise Refusal(
             f'"{name}" takes "{min(table.joined)}" from another table, and a sample is of one '
-            "table only; run `preview` without --with"
+            f"table only; run `preview` without {argument('sample')}"
         )
     rows = Screening(frame, table).rows.reset_index(drop=True)
     if not (flow := prepare(frame, table).flow).rows:
-        raise Refusal("no row of the sample would be analysed; `check --with` says why")
+        raise Refusal(
+            f"no row of the sample would be analysed; `check` with {argument('sample')} says why"
+        )
     sample, alone = {name: Table(rows, flow)}, replace(plan, tables={name: table})
     population = with_pilot_groups(from_pilot(alone, sample, seed, fewest=1), roles.models, sample)
     population = with_nested_groups(population, roles.terms)

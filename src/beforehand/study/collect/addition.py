@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from beforehand.calls import argument
 from beforehand.contract import Contract
 from beforehand.errors import Refusal, suggest
 from beforehand.nouns import UNIT, Noun
@@ -32,7 +33,7 @@ class Submission:
     def read(self, contract: Contract) -> tuple[str, Import]:
         """Read the sources as one of a contract's tables, and return its name with the rows."""
         if self.table is None and len(contract.tables) > 1:
-            raise Refusal(f"say which table with --table: {', '.join(contract.tables)}")
+            raise Refusal(f"say which table with {argument('table')}: {', '.join(contract.tables)}")
         if self.table is not None and self.table not in contract.tables:
             raise Refusal(f'no table "{self.table}"; {suggest(self.table, contract.tables)}')
         name = self.table or next(iter(contract.tables))

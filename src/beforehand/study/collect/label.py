@@ -11,6 +11,7 @@ import pandas as pd
 
 from beforehand.analysis.gold_labels import ID, LABEL, GoldSubset
 from beforehand.analysis.recorded_tables import RecordedTable
+from beforehand.calls import Blank, argument, call
 from beforehand.contract import Column, TableSpec, resolve
 from beforehand.contract.sections import GoldSpec
 from beforehand.errors import Refusal
@@ -60,10 +61,12 @@ def label(
     if drawn.gold.judge and (sources or to):
         raise Refusal(
             f"the contract has {drawn.gold.judge.model} give the gold labels; "
-            f"to ask it, run: beforehand label {writer.paths.name}"
+            f"to ask it, run: {call('label', writer.paths.name)}"
         )
     if sources and to:
-        raise Refusal("give either files of labels to record, or --to for a sheet to fill in")
+        raise Refusal(
+            f"give either files of labels to record, or {argument('to')} for a sheet to fill in"
+        )
     if sources:
         drawn, given = _read_labels(sources, subsets)
     elif len(drawn.unlabelled) and drawn.gold.judge:
@@ -86,7 +89,7 @@ def label(
 def _subsets(record: Record, table: str | None, *, pilot: bool) -> list[_Drawn]:
     """Find a table's subset in each reading that the result shows, the headline's first."""
     if record.breaks or record.changed():
-        raise Refusal(f"the record has been altered; see: beforehand audit {record.paths.name}")
+        raise Refusal(f"the record has been altered; see: {call('audit', record.paths.name)}")
     if pilot:
         contract = working_contract(record.paths)
         pilots = record.history.attempts_or_pilots(pilot=True)[-1:]
@@ -106,7 +109,7 @@ def _subsets(record: Record, table: str | None, *, pilot: bool) -> list[_Drawn]:
     if not names:
         raise Refusal("the contract draws no gold subset; that takes gold: {column: NAME, n: 100}")
     if table not in names and (table or len(names) > 1):
-        raise Refusal(f"say with --table whose gold subset it is: {', '.join(names)}")
+        raise Refusal(f"say with {argument('table')} whose gold subset it is: {', '.join(names)}")
     name, subsets = table or names[0], []
     for plan, attempt, rubrics in readings:
         held = RecordedTable(record, attempt, plan.tables[name]) if name in plan.tables else None
@@ -131,11 +134,14 @@ def _sheet(drawn: _Drawn) -> pd.DataFrame:
 def _write_sheet(sheet: pd.DataFrame, path: Path, record: Record) -> None:
     if path.exists():
         raise Refusal(
-            f"{path} exists, and may hold labels; record them with `beforehand label "
-            f"{record.paths.name} FILE`, or name another sheet with --to"
+            f"{path} exists, and may hold labels; record them with "
+            f"`{call('label', record.paths.name, Blank.FILE)}`, or name another sheet with "
+            f"{argument('to')}"
         )
     if path.suffix.lower() != ".csv" or not path.parent.is_dir() or record.paths.contains(path):
-        raise Refusal("--to takes a .csv file in a folder that exists, outside the study's own")
+        raise Refusal(
+            f"{argument('to')} takes a .csv file in a folder that exists, outside the study's own"
+        )
     with replacing(path) as draft:
         storage.write(sheet, draft)
         draft.write_bytes(codecs.BOM_UTF8 + draft.read_bytes())  # so that Excel reads UTF-8
@@ -182,7 +188,7 @@ def _ask_judge(writer: Writer, drawn: _Drawn) -> pd.Series[float]:
     try:
         scores = rubric_scores(rows, rubric, scale, gold.judge, folder, gold.show)
     except Refusal as refusal:
-        raise Refusal(f"{refusal}\nTo go on: beforehand label {writer.paths.name}") from None
+        raise Refusal(f"{refusal}\nTo go on: {call('label', writer.paths.name)}") from None
     return pd.Series(scores, index=rows.index, dtype=float)
 
 
@@ -196,7 +202,7 @@ def _record(
         raise Refusal(
             f"{plural(len(changed), 'label')} would replace another, as in the row "
             f"{changed.index[0]}, so nothing was recorded. That is a deviation; to go on, give "
-            '--reason "…"'
+            f"{argument('reason', '…')}"
         )
     if len(new):
         stored = writer.unused("data/labels/{}.csv")

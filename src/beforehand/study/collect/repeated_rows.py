@@ -11,6 +11,7 @@ import pandas as pd
 
 from beforehand.analysis.mended_rows import HeldRows, load_rows
 from beforehand.analysis.pilot_overlap import reused_rows
+from beforehand.calls import argument
 from beforehand.contract import Contract, TableSpec
 from beforehand.errors import Refusal
 from beforehand.ledger.erased_ids import canonical
@@ -175,7 +176,8 @@ def refuse_relabelled(attempt: Attempt, table: str, read: Import, new: Import) -
     for file, rows, new_rows in zip(read.files, read.sizes, new.sizes, strict=True):
         if file.digest is not None and file.digest in held and 0 < new_rows == rows:
             raise Refusal(
-                f"{file.name} was added already, with another --set; add the file that you "
+                f"{file.name} was added already, with another value in {argument('constants')}; "
+                "add the file that you "
                 "meant, or `retract` this one first if it had the wrong value"
             )
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from beforehand.analysis.held_rows import OtherRows, are_registered
 from beforehand.analysis.pilot_overlap import reused_rows
+from beforehand.calls import call
 from beforehand.contract import Contract, TableSpec
 from beforehand.digests import digest_file
 from beforehand.errors import Refusal
@@ -42,7 +43,7 @@ def read_sample(
             raise Refusal(
                 f'the sample has rows that are registered in "{name}", and rules that are not '
                 "frozen there could show their results. Try a sample without those rows; "
-                f"`beforehand report {name} --blind` describes them under the frozen rules"
+                f"`{call('report', name, blind=True)}` describes them under the frozen rules"
             )
         with looking(record.paths) as writer:
             if isinstance(writer, Writer) and not writer.breaks:

@@ -10,6 +10,7 @@ from pandas import DataFrame, Series, concat
 
 from beforehand.analysis.held_rows import are_registered, rows_of
 from beforehand.analysis.pilot_overlap import reused_rows
+from beforehand.calls import argument
 from beforehand.contract import Contract, TableSpec
 from beforehand.errors import Refusal
 from beforehand.ledger.erased_ids import ErasedIds, canonical
@@ -134,7 +135,7 @@ def find_unit(contents: Contents, unit: str, table: str | None) -> tuple[str, st
     if len(spelt_in) > 1:
         raise Refusal(
             f'"{unit}" is an id in more than one column ({", ".join(spelt_in)}); '
-            "say with --table whose unit it is"
+            f"say with {argument('table')} whose unit it is"
         )
     if not spelt_in and (earlier := contents.erased.among([unit])):
         return earlier[unit].column, unit

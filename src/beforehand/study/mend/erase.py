@@ -18,6 +18,7 @@ from pandas import DataFrame, Series
 
 from beforehand.analysis.gold_labels import ID, GoldSubset
 from beforehand.audit.deviations import find_deviations
+from beforehand.calls import argument
 from beforehand.contract import Contract, resolve
 from beforehand.digests import digest_file, digest_json
 from beforehand.errors import Refusal
@@ -64,7 +65,10 @@ def erase(
     holders = contents.holders(spelt, column)
     if not contents.erased.among([spelt], column, pilot=pilot):
         if pilot and not any(each.pilot for each in holders):
-            raise Refusal(f'no pilot has "{unit}" as its {column}; for the study, drop --pilot')
+            raise Refusal(
+                f'no pilot has "{unit}" as its {column}; for the study, drop '
+                f"{argument('pilot', True)}"
+            )
         pilot |= all(each.pilot for each in holders)
     eraser = Eraser(contents, spelt, column, pilot=pilot)
     whose = " and ".join(each.name for each in holders if each.name not in eraser.namesakes)

@@ -17,6 +17,7 @@ from beforehand.analysis.mended_rows import (
     load_parts,
     load_rows,
 )
+from beforehand.calls import Blank, argument, call
 from beforehand.contract import Contract, TableSpec
 from beforehand.digests import digest_file
 from beforehand.errors import Refusal
@@ -106,7 +107,8 @@ def _key(writer: Writer, spec: TableSpec, *frames: DataFrame) -> tuple[str, ...]
         return (spec.unit,)
     raise Refusal(
         "this table has no `key`, so nothing says which rows to replace; take the file back with "
-        f'`beforehand retract {writer.paths.name} FILE --reason "…"`, and add the corrected one'
+        f"`{call('retract', writer.paths.name, Blank.FILE, reason='…')}`, "
+        "and add the corrected one"
     )
 
 
@@ -126,9 +128,10 @@ def retract(
         ):
             shown = [*{paths.shown(paths.path(part.path)): 0 for part in held if part.counted()}]
             name = source if isinstance(source, Path) else "this DataFrame"
+            hint = "" if pilot else f"A pilot takes {argument('pilot', True)}. "
             raise Refusal(
                 f"no rows that count were added {'as a pilot ' * pilot}from {name}. "
-                f"{'' if pilot else 'A pilot takes --pilot. '}A run is set aside with `supersede`. "
+                f"{hint}A run is set aside with `supersede`. "
                 "If the file has changed or is gone, name the stored table instead: "
                 f"{', '.join(shown[-6:]) or 'there is none'}"
             )

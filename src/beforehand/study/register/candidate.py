@@ -37,7 +37,7 @@ def start_for_candidate(paths: StudyPaths, rule: Record, model: str) -> Path:
     require_unused(paths)
     (version, frozen), name = last_frozen(rule), rule.paths.name
     if rule.breaks or not rule.intact(text_of(version)):
-        raise Refusal(f'the record of "{name}" has been altered; run `beforehand verify {name}`')
+        raise Refusal(f'the record of "{name}" has been altered; `verify` that study')
     run = frozen.contract.run
     arms = run.settings.get("arms") if run and "candidate" not in run.settings else None
     if not (isinstance(arms, dict) and "candidate" in arms):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from beforehand.calls import Blank, argument
 from beforehand.contract import MAIN_TABLE, Contract, Plan, locate, resolve
 from beforehand.contract.errors import ContractError
 from beforehand.errors import Refusal, Unavailable
@@ -72,7 +73,10 @@ def accepted_findings(
 
 def refuse_idle_options(sample: Submission) -> None:
     if sample.table or sample.constants or sample.rename or sample.decimal or sample.encoding:
-        raise Refusal("those options say how to read a sample; name one with --with FILE")
+        raise Refusal(
+            "those options say how to read a sample; name one with "
+            f"{argument('sample', Blank.FILE)}"
+        )
 
 
 def _with_every_column(

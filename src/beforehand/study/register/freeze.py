@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from beforehand.audit.results import Stamp
+from beforehand.calls import Blank, argument, call
 from beforehand.contract import Contract, locate, resolve
 from beforehand.contract.markdown import read_blocks, refuse_open_questions
 from beforehand.contract.sections import RunSpec
@@ -39,7 +40,7 @@ def freeze(writer: Writer) -> Freezing:
     if writer.history.versions:
         raise Refusal(
             f'"{name}" is frozen already; to change it, edit the file and run: '
-            f'beforehand amend {name} --reason "…"'
+            f"{call('amend', name, reason='…')}"
         )
     content, contract = _draft(writer.paths, None)
     return _record(writer, 1, content, _setup(writer.paths, content, contract), reason=None)
@@ -115,7 +116,7 @@ def _check_held_rows(writer: Writer, before: Contract, after: Contract) -> None:
                 if column not in known and held.empty_in_some_batch(column):
                     note(
                         f'Rows in {attempt.name} were stored without "{column}". To fill it '
-                        f'in: beforehand correct {writer.paths.name} FILE --reason "…"'
+                        f"in: {call('correct', writer.paths.name, Blank.FILE, reason='…')}"
                     )
 
 
@@ -150,7 +151,7 @@ def stamp(writer: Writer, authority: str, certificate: str | Path | None) -> Sta
     if not (attested := attest(token, head, read_roots(roots))):
         raise Refusal(
             f"the timestamp from {authority} does not verify under a known root; "
-            "give that authority's root with --certificate FILE"
+            f"give that authority's root with {argument('certificate', Blank.FILE)}"
         )
     stem = f"frozen/stamp-{len(history.events_of(Stamped)) + 1}"
     # Not .pem, which many a .gitignore leaves out for fear of private keys.
@@ -185,5 +186,5 @@ def stamped(
     except Refusal as refusal:
         raise Refusal(
             f"version {frozen.version} is frozen, but not stamped: {refusal}. "
-            f"Try again with: beforehand stamp {writer.paths.name} URL"
+            f"Try again with: {call('stamp', writer.paths.name, Blank.URL)}"
         ) from None

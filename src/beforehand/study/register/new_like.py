@@ -12,6 +12,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 import pandas as pd
 
+from beforehand.calls import argument
 from beforehand.contract import MAIN_TABLE, parse, resolve
 from beforehand.contract.syntax import KEYWORDS
 from beforehand.errors import Refusal
@@ -117,7 +118,7 @@ class _Draft:
             if not (sheet := open_sheet(source, (), encoding)).headed and len(sheet.numbers):
                 raise Refusal(
                     f"{sheet.source}: no row at its top looks like a header, with a name for each "
-                    "column. Add such a row, or start from a template with --from"
+                    f"column. Add such a row, or start from a template with {argument('template')}"
                 )
             frames.append(frame := as_frame(sheet))
             titles = dict(zip(sheet.headers, sheet.titles, strict=False))
@@ -187,7 +188,8 @@ class _Draft:
         if len(asks) > 2 or (len(firsts) > 1 and not any(are_numbers([first]) for first in firsts)):
             raise Refusal(
                 "the row under the sample's header looks like a second header, with questions or "
-                "units in place of values; delete it, or start from a template with --from"
+                f"units in place of values; delete it, or start from a template with "
+                f"{argument('template')}"
             )
 
     def _key(self) -> list[str]:
@@ -292,8 +294,8 @@ class _Draft:
             line = f"{'# ' * (name in self.left_out)}{_quoted(name)}: {kind}"
             yield f"    {line}   # {note}" if note else f"    {line}"
         if self.unit_is_file:
-            given = f"{self.unit}={FILE_NAME}"
-            yield f'    {self.unit}: text   # not in the files: add them with --set "{given}"'
+            given = argument("constants", {str(self.unit): FILE_NAME})
+            yield f"    {self.unit}: text   # not in the files: add them with {given}"
         if self.unit:
             yield f"  unit: {_quoted(self.unit)}"
         else:
@@ -342,7 +344,7 @@ _DRAFT = """\
 # Your question
 
 This file is the registration. People read the prose, and the program executes the `yaml contract`
-blocks. Edit both, try them with `check --with` on an export, and `freeze` before you collect data.
+blocks. Edit both, try them with `check` on a sample export, and `freeze` before you collect data.
 
 ## Design
 

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from beforehand.audit.results import Evidence, Version
 from beforehand.audit.software_corrections import SOFTWARE
+from beforehand.calls import Blank, argument, call
 from beforehand.contract import Contract, Plan, resolve
 from beforehand.errors import Refusal
 from beforehand.files import write_whole
@@ -49,7 +50,11 @@ def power(record: Record, *, pilot: bool, **world: Any) -> Power:
     if pilot:
         pilots = [a.name for a in record.history.attempts_or_pilots(pilot=True) if a.complete]
         if not pilots:
-            raise Refusal("there is no pilot; record one with `add --pilot` or `run --pilot`")
+            raise Refusal(
+                "there is no pilot; record one with "
+                f"`{call('add', record.paths.name, Blank.FILE, pilot=True)}` or "
+                f"`{call('pilot', record.paths.name)}`"
+            )
         tables = pilot_tables(record, pilots[-1], plan)
     with as_author(paths, contract):
         found = simulate_power(plan, pilot=tables, **world)
@@ -78,7 +83,8 @@ def preview(
         if sample.sources:
             if effects or noise != UNSTATED:
                 raise Refusal(
-                    "a sample gives the data; leave out --effect, --sd, --rows and --groups"
+                    f"a sample gives the data; leave out {argument('effects')}, {argument('sd')}, "
+                    f"{argument('rows')} and {argument('groups')}"
                 )
             nothing = shown = _from_sample(paths, plan, sample, seed)
         else:
@@ -104,7 +110,7 @@ def _from_sample(paths: StudyPaths, plan: Plan, sample: Submission, seed: int) -
     if registered:
         raise Refusal(
             "the sample has rows that are registered, and even shuffled they would show their "
-            "means; use other rows, or run `preview` without --with"
+            f"means; use other rows, or run `preview` without {argument('sample')}"
         )
     return shuffled(plan, name, read.frame, seed)
 
@@ -113,7 +119,9 @@ def _as_numbers(constants: Mapping[str, str]) -> dict[str, float]:
     try:
         return {name: float({"true": 1, "false": 0}.get(v, v)) for name, v in constants.items()}
     except ValueError:
-        raise Refusal("without a sample, --set takes a number, or true or false") from None
+        raise Refusal(
+            f"without a sample, {argument('constants')} takes a number, or true or false"
+        ) from None
 
 
 def _as_result(

@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 
 from beforehand.analysis.quality import DataQuality, data_quality
 from beforehand.analysis.readings import Reading
+from beforehand.calls import call
 from beforehand.errors import Refusal
 from beforehand.ledger.paths import StudyPaths, study_names
 from beforehand.ledger.record import Record
@@ -27,7 +28,7 @@ def describe_data(record: Record) -> DataQuality:
     """Describe the quality of the data. Nothing is estimated, written or recorded."""
     study = open_study(record)
     if study.tampered:
-        raise Refusal(f"the record has been altered; run `beforehand verify {record.paths.name}`")
+        raise Refusal(f"the record has been altered; run `{call('verify', record.paths.name)}`")
     plan = study.registration.plan
     recorded = study.reader.recorded_tables(Reading(plan, study.attempt)) if study.attempt else {}
     return data_quality(record.paths.name, plan.contract, recorded)

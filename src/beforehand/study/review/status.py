@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
+from beforehand.calls import Blank, call
 from beforehand.errors import Refusal
 from beforehand.ledger.events import Labelled
 from beforehand.ledger.paths import StudyPaths, edited_since, setup_of, study_names, text_of
@@ -49,14 +50,16 @@ def status_of(record: Record) -> StudyStatus:
         with suppress(Refusal, OSError):
             looks = _take_look(record)
     if looks and not looks.finished and not record.history.versions[-1].event.experiment:
-        stage, command = "collecting", f"beforehand add {name} FILE"
+        stage, command = "collecting", call("add", name, Blank.FILE)
     return StudyStatus(study=name, stage=stage, next=command, looks=looks.advice if looks else None)
 
 
 def next_command(record: Record) -> str:
     """The command to run next, as far as the ledger tells. This is never a look."""
-    _, verb, *rest = _stage(record)
-    return " ".join(["beforehand", verb, record.paths.name, *rest])
+    verb, name = _stage(record)[1], record.paths.name
+    if verb == "amend":
+        return call(verb, name, reason="…")
+    return call(verb, name, Blank.FILE) if verb == "add" else call(verb, name)
 
 
 def _contract(record: Record, version: int) -> dict[str, Any]:
@@ -94,7 +97,7 @@ def _take_look(record: Record) -> Looks | None:
         return study.looks
 
 
-def _stage(record: Record) -> tuple[Stage, str, *tuple[str, ...]]:
+def _stage(record: Record) -> tuple[Stage, str]:
     history = record.history
     if record.breaks:
         return "broken", "merge" if record.chain.conflicted else "audit"
@@ -104,9 +107,9 @@ def _stage(record: Record) -> tuple[Stage, str, *tuple[str, ...]]:
     scripts = _contract(record, frozen.version).get("scripts", {})
     reworded = edited_since(record.text(text_of(frozen.version)) or "", record.paths)
     if reworded or edited_scripts(record.paths.workspace, scripts):
-        return "edited", "amend", '--reason "…"'
+        return "edited", "amend"
     if not (attempts := [each for each in history.real_attempts if not each.set_aside]):
-        return ("frozen", "run") if frozen.experiment else ("frozen", "add", "FILE")
+        return "frozen", "run" if frozen.experiment else "add"
     if not attempts[-1].finished:
         return "running", "run"
     if _awaits_labels(record):

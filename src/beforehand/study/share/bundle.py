@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Literal
 from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
 
+from beforehand.calls import argument
 from beforehand.digests import digest_bytes, digest_file
 from beforehand.errors import Refusal
 from beforehand.files import replacing
@@ -54,7 +55,7 @@ def _check_target(target: Path, study: str) -> None:
     if target.exists() and not (target.is_file() and is_bundle_of(target, study)):
         raise Refusal(
             f"{target} is not this study's bundle as Beforehand wrote it, so it is not "
-            "overwritten; move it, or name another file with --to"
+            f"overwritten; move it, or name another file with {argument('path')}"
         )
 
 

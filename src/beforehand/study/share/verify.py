@@ -18,6 +18,7 @@ from beforehand.audit.software_corrections import (
     earlier_look,
 )
 from beforehand.audit.timeline import find_evidence
+from beforehand.calls import argument, call
 from beforehand.contract.parser import as_now_read
 from beforehand.ledger.events import AttemptStep, Explained, Looked, Sampled, Stamped, is_pilot
 from beforehand.ledger.record import Record
@@ -165,7 +166,7 @@ def _about_scripts(outputs: StoredOutputs, *, rerun: bool) -> Iterator[str]:
             f"Ran {names} again, for {stored}."
             if rerun
             else f"Took {stored} of {names} on trust. To run the code yourself, read it, and then "
-            "use `beforehand allow` and `beforehand verify --rerun`."
+            f"use `allow`, and `verify` with {argument('rerun', True)}."
         )
 
 
@@ -179,7 +180,7 @@ class _ReportCheck:
 def _check_report(study: AuditedStudy, fresh: Result | None, *, bundled: bool) -> _ReportCheck:
     """Compare the stored report with the recomputed result, which is None before any look."""
     paths = study.record.paths
-    shown, remedy = paths.shown(paths.result), f"`beforehand report {paths.name}` rewrites it"
+    shown, remedy = paths.shown(paths.result), f"`{call('report', paths.name)}` rewrites it"
     if not paths.result.is_file():
         unbacked = any(paths.reports.glob("report.*"))
         return _unchecked(f"{shown} is gone", bundled) if unbacked else _ReportCheck()

@@ -18,6 +18,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from beforehand.calls import argument
 from beforehand.errors import Refusal
 from beforehand.tables.readers.delimited import read_delimited
 from beforehand.tables.readers.eval_logs import (
@@ -110,7 +111,7 @@ def _read(path: Path, wanted: Collection[str], encoding: str | None) -> Sheet:
     try:
         "x".encode(encoding or "utf-8")
     except (LookupError, ValueError):
-        raise Refusal(f'no encoding is called "{encoding}"; {_ENCODINGS}') from None
+        raise Refusal(f'no encoding is called "{encoding}"; {_name_an_encoding()}') from None
     try:
         return reader(path, wanted, encoding)
     except UnicodeError:
@@ -124,7 +125,12 @@ def _undecodable(path: Path, encoding: str | None) -> Refusal:
     if _READERS.get(_suffix(path), _read_text) is _read_text:
         with open_text(path, encoding, errors="replace") as file, suppress(UnicodeError):
             place += next((f", line {n}" for n, line in enumerate(file, 1) if "\ufffd" in line), "")
-    return Refusal(f"{place}: this is not {encoding or 'UTF-8'} text; {_ENCODINGS}")
+    return Refusal(f"{place}: this is not {encoding or 'UTF-8'} text; {_name_an_encoding()}")
+
+
+def _name_an_encoding() -> str:
+    windows, wide = (argument("encoding", name) for name in ("cp1252", "utf-16"))
+    return f"name the file's own, such as {windows} (Windows) or {wide}"
 
 
 def _read_text(path: Path, wanted: Collection[str], encoding: str | None) -> Sheet:
@@ -277,7 +283,6 @@ _READERS: dict[str, Callable[[Path, Collection[str], str | None], Sheet]] = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), read_workbook),
 }
 _UNREAD = (".numbers", ".mat", ".pkl", ".psydat", ".edat", ".edat2", ".edat3")
-_ENCODINGS = "name the file's own, such as --encoding cp1252 (Windows) or --encoding utf-16"
 _IMPORT_ID = ('{"ImportId"', "{'ImportId'")
 _ARCHIVES = (".zip", ".tar", ".tgz", ".7z", ".bz2", ".xz", ".zst")
 _QUALTRICS = ("startdate", "enddate", "recordeddate", "responseid", "finished", "progress")

@@ -116,7 +116,7 @@ class Judge(ABC):
         try:
             self.require_ready()
         except Refusal as refusal:
-            note(f"Transcripts will be stored, and wait for `beforehand grade`: {refusal}")
+            note(f"Transcripts will be stored, and wait for `grade`: {refusal}")
 
     def pins(self) -> Pins:
         """Fix which model it is, or refuse one that could not grade."""

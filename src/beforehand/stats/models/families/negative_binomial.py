@@ -13,6 +13,7 @@ import numpy as np
 import scipy
 from scipy.special import digamma, expit
 
+from beforehand.calls import Blank, argument
 from beforehand.stats.design import Codes, Floats
 from beforehand.stats.models.likelihood import (
     Coordinates,
@@ -80,7 +81,7 @@ class NegativeBinomial(Counts):
         if outcome_sd is None:
             raise NoInterval(
                 "nothing says how much its counts vary within a condition; give their standard "
-                "deviation with --sd VALUE, or use --pilot"
+                f"deviation with {argument('sd', Blank.VALUE)}, or use {argument('pilot', True)}"
             )
         means = self.drawable_means(predictor)
         return np.array([sqrt(max(outcome_sd**2 - means.mean(), 0) / np.mean(means**2))])

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from beforehand.audit.changes import flattened, setup_changes
+from beforehand.calls import call
 from beforehand.errors import Refusal
 from beforehand.experiments import Pins
 from beforehand.ledger.events import Difference, Finished
@@ -87,7 +88,7 @@ def plan_grading(writer: Writer, overrides: Overrides) -> RunPlan:
     if not experiment.to_grade(settings):
         raise Refusal("this study's experiment has nothing to grade")
     if not (last := _last_run(writer, pilot=False)):
-        raise Refusal(f"there is nothing to grade yet; first: beforehand run {writer.paths.name}")
+        raise Refusal(f"there is nothing to grade yet; first: {call('run', writer.paths.name)}")
     run_plan = _continued(writer, last, overrides, repin=False)
     if version != run_plan.version:
         # The rows stay those of the old settings, so only grading can follow the amendment.
@@ -115,7 +116,7 @@ def upgrade_warning(writer: Writer, run_plan: RunPlan) -> str:
         "Data collection has begun, so only the release that froze it can go on without one."
         if writer.history.real_attempts
         else "No data exist yet, so you can avoid that by freezing this release's code first: "
-        f'beforehand amend {writer.paths.name} --reason "Upgraded Beforehand"'
+        f"{call('amend', writer.paths.name, reason='Upgraded Beforehand')}"
     )
     return (
         "Another release of Beforehand froze this study, and its code for the experiment differs. "
@@ -134,7 +135,7 @@ def pilot_warning(writer: Writer, run_plan: RunPlan) -> str:
             return (
                 f"{pilot.name} ran with the same {'seed' if seeds else 'settings'}. If that makes "
                 "the same rows again, the verdicts cannot use them. To register another seed, "
-                f'edit it and run: beforehand amend {writer.paths.name} --reason "…"'
+                f"edit it and run: {call('amend', writer.paths.name, reason='…')}"
             )
     return ""
 

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from pydantic import JsonValue
 
+from beforehand.calls import argument
 from beforehand.errors import Refusal, missing_extra
 from beforehand.experiments import Job
 from beforehand.ledger.paths import stays_inside
@@ -60,7 +61,10 @@ class Placement:
     @property
     def description(self) -> str:
         if not (gpus := self.resources(()).num_gpus):
-            return "Jobs run on CPUs. To wait for GPUs that are not up yet, give --gpus 1."
+            return (
+                "Jobs run on CPUs. To wait for GPUs that are not up yet, give "
+                f"{argument('gpus', 1)}."
+            )
         wait = (
             "" if self._with(gpus) else " No node that is up has that many, so they wait for one."
         )
@@ -106,12 +110,14 @@ class Placement:
 def connected(address: str | None, gpus: int | None = None) -> Iterator[Workers]:
     """Yield the Ray cluster at an address or, without one, this process."""
     if gpus is not None and (gpus < 0 or not address):
-        raise Refusal("--gpus goes with --ray, and gives each job 0 GPUs or more")
+        raise Refusal(
+            f"{argument('gpus')} goes with {argument('ray')}, and gives each job 0 GPUs or more"
+        )
     if not address:
         yield InProcess()
         return
     if not find_spec("ray") or (address.startswith("ray://") and not find_spec("grpc")):
-        raise missing_extra("ray", "--ray")
+        raise missing_extra("ray", argument("ray"))
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     import ray
 

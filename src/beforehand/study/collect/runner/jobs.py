@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 
 from pandas import DataFrame
 
+from beforehand.calls import call
 from beforehand.contract import Plan, TableSpec
 from beforehand.errors import Refusal
 from beforehand.experiments import Job
@@ -212,7 +213,7 @@ class JobRecorder:
         raise Refusal(
             f"the run made exactly the rows of {pilot.name}, so none was recorded as data. "
             "Register another seed or other items, "
-            f"run `beforehand amend {writer.paths.name} --reason TEXT`, "
+            f"run `{call('amend', writer.paths.name, reason='…')}`, "
             "and run again; that is no deviation. Running again unchanged records these rows, and "
             "the verdicts leave them out"
         )
@@ -231,8 +232,9 @@ class JobRecorder:
                 raise Refusal(
                     f"the job {job.label} made the values of the first look again, under other "
                     "ids. The script starts anew for each look, so seed each unit from its id. "
-                    f"Then run `beforehand supersede {self._writer.paths.name} {self._run.attempt} "
-                    "--reason TEXT`, `amend`, and run again"
+                    "Then run "
+                    f"`{call('supersede', self._writer.paths.name, self._run.attempt, reason='…')}`"
+                    ", `amend`, and run again"
                 )
 
     def _load(self, stored: str, table: str) -> DataFrame:

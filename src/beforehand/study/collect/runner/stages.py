@@ -12,6 +12,7 @@ from pandas import DataFrame
 from pydantic import JsonValue
 
 from beforehand.analysis.readings import Counted, Reading
+from beforehand.calls import call
 from beforehand.contract import Plan, resolve
 from beforehand.contract.looks import planned_n, schedule
 from beforehand.digests import digest_json
@@ -81,7 +82,7 @@ class Run:
             work.experiment.prepare_driver(work.settings, work.setup.pins, work.workspace)
         elif undone := self._undone(self._rounds(self._tables_of(None))[0]):
             name = self._writer.paths.name
-            raise Refusal(f"the job {undone[0].label} has not run; first: beforehand run {name}")
+            raise Refusal(f"the job {undone[0].label} has not run; first: {call('run', name)}")
         stages = (None, *self._plan.contract.stages)
         every = [job for s in stages for jobs in self._rounds(self._tables_of(s)) for job in jobs]
         with self._recorder.beginning(self._undone(every), warn) if workers else nullcontext():
@@ -171,8 +172,8 @@ class Run:
         try:
             return work.experiment.grade(frames, context)
         except Refusal as refusal:
-            again = f"grade {study}" if self._run.frozen else f"run {study} --pilot"
-            advice = f"The jobs' rows are kept. To go on: beforehand {again}"
+            again = call("grade" if self._run.frozen else "pilot", study)
+            advice = f"The jobs' rows are kept. To go on: {again}"
             raise Refusal(f"{refusal}\n{advice}") from None
 
     def _rows(self, table: str, jobs: Sequence[Job]) -> DataFrame:
