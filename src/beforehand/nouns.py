@@ -52,6 +52,8 @@ class Noun:
 
 
 UNIT = Noun("unit", "units")
+ROW = "observation"
+"""What `labels` calls a table's row."""
 
 
 def with_plural(singular: str) -> Noun:
@@ -94,4 +96,4 @@ class _Table(Protocol):
 
 def unit_column(table: _Table) -> str:
     """The column that names a table's units: its `unit`, or its one key, if it has either."""
-    return table.unit or (table.key[0] if len(table.key) == 1 else "observation")
+    return table.unit or (table.key[0] if len(table.key) == 1 else ROW)

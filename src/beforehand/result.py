@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from itertools import zip_longest
-from typing import TYPE_CHECKING, Literal, Self, TypeAlias
+from typing import TYPE_CHECKING, Literal, Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import Field, model_validator
 
 from beforehand.analysis.results import Analysis, Robustness, Status
 from beforehand.audit.results import (
@@ -21,7 +19,7 @@ from beforehand.audit.results import (
 )
 from beforehand.contract import Contract
 from beforehand.contract.sections import is_empty
-from beforehand.errors import Refusal, suggest
+from beforehand.frames import Part, frame_of
 from beforehand.planning.check.findings import AcceptedFinding
 from beforehand.planning.preview.results import ErrorRates
 from beforehand.tables.table import Flow
@@ -29,9 +27,6 @@ from beforehand.values import Value
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-
-Part: TypeAlias = Literal["estimands", "verdicts", "gates", "deviations", "robustness", "fragility"]
 
 
 class StageResult(Value):
@@ -117,73 +112,9 @@ class Result(Analysis):
         which are indexed by id. Estimands have a further column for each `by` column, and their
         textbook result in the columns that begin `standard_`. "fragility" has a row for each
         verdict that was searched. "robustness" has one for each analysis and clause, with a
-        further column for each choice.
+        further column for each choice. "coefficients" is indexed by model and term, and
+        "descriptives" has a row for each measure in each group.
 
         >>> study.report().frame("estimands")[["estimate", "low", "high"]]
         """
-        return _frame(self, part)
-
-
-_COLUMNS = {
-    "estimands": "family estimate low high level method units interpretable blocked_by reason",
-    "verdicts": "status rule probability interval_status posterior_status blocked_by cautions "
-    "primary caveats bayes_factor",
-    "gates": "passed family require reason control",
-    "deviations": "kind summary registered actual time results_seen explained reasons reading",
-    "robustness": "analysis registered verdict status reason repeats subject estimate low high "
-    "level method scale units",
-    "fragility": "status searched becomes left_out units table names blocked_by",
-}
-_STANDARD = ("low", "high", "p_value")
-
-
-def _frame(result: Result, part: str) -> DataFrame:
-    import pandas as pd
-
-    if part not in _COLUMNS:
-        raise Refusal(f'a result has no table "{part}"; {suggest(part, _COLUMNS)}')
-    columns = _COLUMNS[part].split()
-    if part == "robustness":
-        return _specifications(result.robustness, columns)
-    found: Mapping[str, BaseModel]
-    if part == "deviations":
-        found = {deviation.id: deviation for deviation in result.deviations}
-    elif part == "fragility":
-        found, part = result.fragility, "verdicts"
-    else:
-        found, columns = getattr(result, part), [*columns, "skipped_stage"]
-    table = pd.DataFrame(
-        [[getattr(value, column) for column in columns] for value in found.values()],
-        index=pd.Index(list(found), name=part.removesuffix("s")),
-        columns=columns,
-    )
-    if part == "estimands":
-        standards = [dict(each.standard or ()) for each in result.estimands.values()]
-        beside = pd.DataFrame(standards, index=table.index, columns=["method", *_STANDARD])
-        table = table.join(beside.astype(dict.fromkeys(_STANDARD, float)).add_prefix("standard_"))
-        # A column for each `by` column, so that a family can be pivoted or plotted.
-        levels = pd.DataFrame([e.levels for e in result.estimands.values()], index=table.index)
-        table = table.join(levels.rename(columns={name: f"{name}_level" for name in table}))
-    numeric = [
-        c for c in ("estimate", "low", "high", "probability", "bayes_factor") if c in columns
-    ]
-    return table.astype(dict.fromkeys(numeric, float))
-
-
-def _specifications(found: Robustness | None, columns: list[str]) -> DataFrame:
-    import pandas as pd
-
-    choices = {c: f"{c}_option" if c in columns else c for c in (found.choices if found else ())}
-    rows = [
-        (dict(estimate) if estimate else {})
-        | {"analysis": place, "registered": not place, "verdict": name, "subject": clause.subject}
-        | {"status": own.status, "reason": own.reason, "repeats": own.repeats}
-        | {"scale": (estimate and estimate.scale) or clause.interval.scale}
-        | {choices[choice]: option for choice, option in analysis.options.items()}
-        for place, analysis in enumerate(found.analyses if found else ())
-        for name, own in analysis.verdicts.items()
-        for clause, estimate in zip_longest(
-            found.verdicts[name].clauses if found else (), own.estimates
-        )
-    ]
-    return pd.DataFrame(rows, columns=[*columns[:2], *choices.values(), *columns[2:]])
+        return frame_of(part, self, self.deviations, self.robustness)

@@ -110,6 +110,8 @@ class Estimate(Value):
     """The method as a sentence names it, where that differs."""
     guards: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     """The further methods whose intervals it was widened to hold."""
+    unwidened: str = Field(default="", exclude_if=is_empty)
+    """If it has guards, its method without them."""
     references: tuple[str, ...] = ()
     standard_error: float | None = None
     df: float | None = None
@@ -189,7 +191,7 @@ class Descriptive(Value):
     rows: int
     mean: float | None = None
     sd: float | None = None
-    """Both are of the units' own means."""
+    """Both are of the people's own means. `units` counts those people, even within clusters."""
     mean_of_rows: float | None = None
     """What `mean(X)` gives, if units of unequal size make it differ from `mean`."""
     quartiles: tuple[float, ...] = Field(default=(), exclude_if=is_empty)
@@ -197,6 +199,54 @@ class Descriptive(Value):
     tally: RateCounts | None = Field(default=None, exclude_if=is_empty)
     categories: dict[str, int] = Field(default={}, exclude_if=is_empty)
     """For an ordinal outcome, the rows at each level."""
+
+
+class Headcount(Value):
+    """Some rows, and the people and the units that have no other. These differ for clusters."""
+
+    people: int
+    units: int
+    rows: int
+
+
+class Characteristic(Value):
+    """A column that `describe` lists, over the people who have a value of it."""
+
+    known: int
+    mean: float | None = None
+    sd: float | None = None
+    least: float | None = None
+    most: float | None = None
+    counts: dict[str, int] = {}
+    """For a category, the people at each level."""
+
+
+class Arm(Value):
+    """The people at some levels, from their allocation to the analysis."""
+
+    levels: dict[str, str]
+    allocated: Headcount
+    lost: tuple[Headcount, ...]
+    """At each of the last so many steps of the table's flow."""
+    unusable: Headcount
+    """What the flow keeps, though it lacks a value that the leading prediction needs."""
+    analysed: Headcount
+    assessed: dict[str, int] = {}
+    """On each occasion, the people who have such values. Given only if some data are missing."""
+    described: int
+    """The people analysed or, if dropout is expected, all whom no exclusion removed."""
+    characteristics: dict[str, Characteristic] = {}
+
+
+class Participants(Value):
+    """Who is in a table, as a whole and in each arm."""
+
+    everyone: Arm
+    arms: tuple[Arm, ...] = ()
+    of_people: tuple[bool, ...]
+    """For each step of `Arm.lost`, whether it takes whole people, and not some of their rows."""
+    occasion: str = ""
+    """The column whose levels `Arm.assessed` lists."""
 
 
 class EffectSize(Value):
@@ -753,6 +803,8 @@ class Analysis(Value):
     looks: Looks | None = None
     models: dict[str, ModelResult] = Field(default={}, exclude_if=is_empty)
     descriptives: tuple[Descriptive, ...] = Field(default=(), exclude_if=is_empty)
+    participants: dict[str, Participants] = Field(default={}, exclude_if=is_empty)
+    """By table."""
     effect_sizes: dict[str, EffectSize] = Field(default={}, exclude_if=is_empty)
     """By the subject of each clause that compares two means."""
     fragility: dict[str, Fragility] = Field(default={}, exclude_if=is_empty)
