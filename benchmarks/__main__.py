@@ -16,18 +16,25 @@ BENCHMARKS = (
     "resampling",
     "posterior",
     "mixed_model",
+    "power",
     "memory",
     "study",
     "generation",
     "lora",
     "objectives",
 )
-ON_REQUEST = ("device", "served")  # these need a GPU, and llama.cpp's llama-server
+ON_REQUEST = {
+    "study:mission": "takes about 40 processor minutes",
+    "study:demo": "takes about 20",
+    "study:device": "needs a GPU",
+    "device": "needs a GPU",
+    "served": "needs llama.cpp's llama-server",
+}
 
 
 def rows_of(name: str) -> list[dict[str, object]]:
-    rows = []
-    for result in import_module(f"benchmarks.{name}").races():
+    rows, (module, *case) = [], name.split(":")
+    for result in import_module(f"benchmarks.{module}").races(*case):
         rows.append(result.row())
         print(json.dumps(rows[-1], ensure_ascii=False), flush=True)
     return rows
@@ -35,10 +42,12 @@ def rows_of(name: str) -> list[dict[str, object]]:
 
 def main() -> None:
     parser = ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    known = f"{', '.join(BENCHMARKS)} (default: all), or {', '.join(ON_REQUEST)}"
+    others = ", ".join(f"{name} ({why})" for name, why in ON_REQUEST.items())
+    known = f"{', '.join(BENCHMARKS)} (default: all), or {others}"
     parser.add_argument("names", nargs="*", help=f"any of {known}")
     parser.add_argument("--to", type=Path, default=Path("bench.json"))
     options = parser.parse_args()
+    os.environ["TQDM_DISABLE"] = "1"  # each side would draw its bars among the rows
     machine = {"system": platform.platform(), "cores": os.cpu_count()}
     rows, failed = [], []
     for name in options.names or BENCHMARKS:
@@ -49,6 +58,7 @@ def main() -> None:
                 failed.append(name)
                 continue
         rows += done.result()
+        failed += [row["work"] for row in done.result() if not row.get("agreed", True)]
         options.to.write_text(json.dumps({"machine": machine, "races": rows}, indent=1))
     if failed:
         raise SystemExit(f"failed: {', '.join(failed)}")

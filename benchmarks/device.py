@@ -12,14 +12,11 @@ from pathlib import Path
 from random import Random
 
 import numpy as np
-import torch
-from transformers import AutoModelForCausalLM
 
 from beforehand.lm.adapter import Adapter
 from beforehand.lm.batches import TrainingStep
 from beforehand.lm.chat import Completion
 from beforehand.lm.engine import Engine
-from beforehand.lm.loading import best_device
 from beforehand.lm.settings import Memory, Recipe
 from beforehand.lm.source import pin
 from beforehand.lm.training import TrainingRun, train
@@ -30,7 +27,6 @@ from tests.lm.tiny import tiny_model
 SHAPES = {"135M": (576, 1536, 30, 9, 3), "1.7B": (2048, 8192, 24, 32, 32)}
 _SIZES = "hidden_size intermediate_size num_hidden_layers num_attention_heads num_key_value_heads"
 VOCABULARY, ARMS, STEPS, COUNTRIES, REPLIES = 49_152, 4, 10, 40, 64
-PEER_BATCH = 256  # rows, which are two to a prompt
 TOLERANCES = {"float32": 2e-3, "bfloat16": 0.2}
 
 
@@ -47,9 +43,7 @@ def races() -> Iterator[Race]:
 def _races(folder: str, precision: str, model: str, exact: dict) -> Iterator[Race]:
     """Both precisions are held to the peer's values in float32, which `exact` keeps."""
     engine = Engine.load(pin(folder, Path()), precision, Memory())
-    network = AutoModelForCausalLM.from_pretrained(
-        folder, dtype=precision, device_map=best_device(), use_kernels=False
-    ).requires_grad_(False)
+    network = lora_peer.load(folder, precision)
     model += f" on {engine.provenance()['device']}, {engine.provenance()['packing']}"
     rows, recipe, rng = _probe_rows(), Recipe(), Random(0)
     prompts = list(zip(rows[::2], rows[1::2], strict=True))
@@ -66,7 +60,7 @@ def _races(folder: str, precision: str, model: str, exact: dict) -> Iterator[Rac
 
     def train_ours():
         adapters = (Adapter.new(engine.model, recipe, seed) for seed in range(ARMS))
-        return train(engine, [TrainingRun(each, steps, recipe, "") for each in adapters])
+        return train(engine, [TrainingRun(each, steps, recipe, "training") for each in adapters])
 
     def train_theirs():
         found = []
@@ -75,11 +69,6 @@ def _races(folder: str, precision: str, model: str, exact: dict) -> Iterator[Rac
             adapted.unload()
             found.append(losses)
         return found
-
-    @torch.inference_mode()
-    def score_theirs():
-        batches = (rows[at : at + PEER_BATCH] for at in range(0, len(rows), PEER_BATCH))
-        return torch.cat([lora_peer.log_probabilities(network, each) for each in batches])
 
     yield race(
         f"Training {ARMS} adapters for {STEPS} steps of 12 prompts, {model}",
@@ -91,8 +80,8 @@ def _races(folder: str, precision: str, model: str, exact: dict) -> Iterator[Rac
     yield race(
         f"Scoring {len(prompts)} prompts, {model}",
         target=None,
-        product=partial(engine.score, rows, ""),
-        peers={PEER: score_theirs},
+        product=partial(engine.score, rows, "scoring"),
+        peers={PEER: partial(lora_peer.score, network, rows)},
         agree=partial(agree, what="log-probabilities"),
     )
     if precision == "float32":  # in bfloat16, random weights' near ties are broken by rounding
@@ -101,7 +90,7 @@ def _races(folder: str, precision: str, model: str, exact: dict) -> Iterator[Rac
         yield race(
             f"Generating {REPLIES} replies of {generation.DECODING.max_tokens} tokens, {model}",
             target=None,
-            product=partial(engine.generate, asked, streams, generation.DECODING, ""),
+            product=partial(engine.generate, asked, streams, generation.DECODING, "generating"),
             peers={PEER: partial(generation.generate, network, asked, None, stops)},
             agree=generation.same_replies,
         )

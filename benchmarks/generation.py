@@ -55,7 +55,9 @@ def races() -> Iterator[Race]:
             f"Generating {rows} replies of up to {DECODING.max_tokens} tokens"
             + ", steered" * bool(steering),
             target=2,
-            product=partial(engine.generate, prompts, streams, DECODING, "", steering=steering),
+            product=partial(
+                engine.generate, prompts, streams, DECODING, "generating", steering=steering
+            ),
             peers={
                 name: partial(generate, network, prompts, steering, chat.stops)
                 for name, network in networks.items()

@@ -1,6 +1,8 @@
 """Times the product beside its peers, in turns, so that both meet the same machine."""
 
 import os
+import resource
+import shutil
 import statistics
 import subprocess
 import sys
@@ -12,9 +14,12 @@ from pathlib import Path
 
 import numpy as np
 
+BEFOREHAND = sys.executable, "-m", "beforehand"
 PEER = "Transformers + PEFT"
 SAME_KERNEL = "with Beforehand's kernel"
 """The name of a peer whose frozen linear layers multiply as the product's do."""
+LONG = 20
+"""A side that takes more seconds than this is printed as it ends, in case a later one fails."""
 
 
 @dataclass(frozen=True)
@@ -24,17 +29,26 @@ class Race:
     work: str
     target: float | None
     seconds: Mapping[str, Sequence[float]]
-    """Each round's time, for the product and each peer."""
+    """Each round's time on the clock, for the product and each peer."""
+    processor_seconds: Mapping[str, Sequence[float]]
+    """The same in user and system time, over every thread and every child that has ended."""
+    agreed: bool
     agreement: str
     notes: Mapping[str, float | str] = field(default_factory=dict)
 
-    def median(self, side: str = "product") -> float:
-        return statistics.median(self.seconds[side])
+    def median(self) -> float:
+        return statistics.median(self.seconds["product"])
 
     def row(self) -> dict[str, object]:
-        peers = [side for side in self.seconds if side != "product"]
-        ratios = {peer: round(self.median(peer) / self.median(), 2) for peer in peers}
-        return asdict(self) | {"ratios": ratios}
+        """Sides that disagree may have done different work, so they get no ratio."""
+        clocks = {"ratios": self.seconds, "processor_ratios": self.processor_seconds}
+        return asdict(self) | {name: _ratios(each) for name, each in clocks.items() if self.agreed}
+
+
+def _ratios(seconds: Mapping[str, Sequence[float]]) -> dict[str, float]:
+    medians = {side: statistics.median(rounds) for side, rounds in seconds.items()}
+    ours = medians.pop("product")
+    return {peer: round(theirs / ours, 2) for peer, theirs in medians.items()}
 
 
 @dataclass(frozen=True)
@@ -60,20 +74,35 @@ def race(
 ) -> Race:
     """Run each side once a round, and keep the times.
 
-    `agree(ours, theirs)` gets the first round's values. It raises if they differ, so that no
-    time is reported for different work, and otherwise says how near they are.
+    `agree(ours, theirs)` gets the first round's values. It raises an `AssertionError` if they
+    differ, and otherwise says how near they are.
     """
     sides = {"product": product, **peers}
     seconds: dict[str, list[float]] = {name: [] for name in sides}
-    agreement = ""
+    processor: dict[str, list[float]] = {name: [] for name in sides}
+    agreed, agreement = True, []
     for _ in range(rounds):
         values = {}
         for name, side in sides.items():
-            start = time.perf_counter()
+            start, used = time.perf_counter(), processor_seconds()
             values[name] = side()
             seconds[name].append(round(time.perf_counter() - start, 4))
-        agreement = agreement or "; ".join(agree(values["product"], values[peer]) for peer in peers)
-    return Race(work, target, seconds, agreement)
+            processor[name].append(round(processor_seconds() - used, 4))
+            if seconds[name][-1] > LONG:
+                took = f"{seconds[name][-1]:.1f} s, {processor[name][-1]:.1f} processor seconds"
+                print(f"{work}: {name} took {took}", file=sys.stderr, flush=True)
+        for peer in () if agreement else peers:
+            try:
+                agreement.append(agree(values["product"], values[peer]))
+            except AssertionError as error:
+                agreed = False
+                agreement.append(f"{peer} disagrees: {' '.join(str(error).split())}")
+    return Race(work, target, seconds, processor, agreed, "; ".join(agreement))
+
+
+def processor_seconds() -> float:
+    used = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(each.ru_utime + each.ru_stime for each in used)
 
 
 def near(ours, theirs, tolerance: float, what: str) -> str:
@@ -97,10 +126,23 @@ def call(*command: object) -> float:
     return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e9
 
 
+def printed_by(*command: object) -> str:
+    """Run a command to its end, and return its standard output."""
+    ended = subprocess.run([*map(str, command)], capture_output=True, text=True)
+    assert ended.returncode == 0, ended.stderr
+    return ended.stdout
+
+
+def has_lmertest() -> bool:
+    probe = ["Rscript", "-e", "library(lmerTest)"]
+    return (
+        bool(shutil.which("Rscript")) and not subprocess.run(probe, capture_output=True).returncode
+    )
+
+
 def freeze_and_run(workspace: Path, registration: str) -> float:
     """Take a study to its report by the command line. Returns the peak memory of `run`, in GB."""
     (workspace / "prereg").mkdir(parents=True)
     (workspace / "prereg" / "study.md").write_text(registration, encoding="utf-8")
-    command = Path(sys.executable).with_name("beforehand")
-    call(command, "freeze", "study", "--workspace", workspace)
-    return call(command, "run", "study", "--workspace", workspace)
+    call(*BEFOREHAND, "freeze", "study", "--workspace", workspace)
+    return call(*BEFOREHAND, "run", "study", "--workspace", workspace)

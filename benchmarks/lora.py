@@ -22,14 +22,14 @@ from beforehand.lm.source import pin
 from beforehand.lm.training import TrainingRun, train
 from benchmarks import lora_peer
 from benchmarks.harness import PEER, SAME_KERNEL, Race, near, race
-from benchmarks.study import Fixture
+from benchmarks.study import TOY, Fixture
 
 SIZES = {"135M": (3, 2, 72), "1.7B": (1, 1, 12)}
 """For each model: the adapters trained, the steps of each, and the prompts scored."""
 
 
 def races() -> Iterator[Race]:
-    fixture = Fixture()
+    fixture = Fixture(TOY)
     for size, (adapters, steps, prompts) in SIZES.items():
         name = f"HuggingFaceTB/SmolLM2-{size}-Instruct"
         base = lora_peer.load(name)

@@ -17,9 +17,10 @@ from pathlib import Path
 import torch
 from peft import LoraConfig, get_peft_model
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 BATCH = 32
+ROWS_ON_A_GPU = 256
 
 
 def by_prompt(rows):
@@ -60,7 +61,10 @@ def log_probabilities(network, rows):
 
 @torch.inference_mode()
 def score(network, rows):
-    """One pass for each prompt. Its answers' later tokens go on from its cache."""
+    """One pass for each prompt. On a CPU, its answers' later tokens go on from its cache."""
+    if network.device.type != "cpu":  # where padding costs less than more passes would
+        batches = (rows[at : at + ROWS_ON_A_GPU] for at in range(0, len(rows), ROWS_ON_A_GPU))
+        return torch.cat([log_probabilities(network, each) for each in batches]).tolist()
     prompts, scores = by_prompt(rows), torch.zeros(len(rows))
     for _, alike in groupby(sorted(prompts, key=len), len):  # so that none is padded
         while batch := list(islice(alike, BATCH)):
@@ -101,8 +105,17 @@ def train(network, steps, rates, seed):
     return model, losses
 
 
-def load(name):
-    return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).requires_grad_(False)
+def load(name, precision="float32"):
+    device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+    return AutoModelForCausalLM.from_pretrained(
+        name, dtype=precision, device_map=device, use_kernels=False
+    ).requires_grad_(False)
+
+
+def save_with_random_weights(name, folder):
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(AutoConfig.from_pretrained(name)).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(name).save_pretrained(folder)
 
 
 def twin(network):
@@ -118,15 +131,17 @@ def with_the_kernel(network):
 
 
 def main(source, target, *, kernel):
-    study, prepared = json.loads(source.read_text()), with_the_kernel if kernel else lambda n: n
-    base, scores = load(study["model"]), {}
+    study, scores = json.loads(source.read_text()), {}
+    network = with_the_kernel(load(study["model"])) if kernel else load(study["model"])
     for name, (seed, steps) in study["jobs"].items():
-        network = copy.deepcopy(base)
         if steps:
-            model, _ = train(prepared(network), steps, study["rates"], seed)
+            model, _ = train(network, steps, study["rates"], seed)
             model.save_pretrained(target.parent / name, save_embedding_layers=False)
-            network = model.merge_and_unload().requires_grad_(False)
-        scores[name] = score(prepared(network), study["asked"])
+            model.merge_adapter()
+        scores[name] = score(network, study["asked"])
+        if steps:
+            model.unmerge_adapter()
+            model.unload()
     target.write_text(json.dumps(scores))
 
 

@@ -5,7 +5,6 @@ It is skipped where R or lmerTest is not installed.
 
 import json
 import shutil
-import subprocess
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -15,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.harness import Race, call, race
+from benchmarks.harness import BEFOREHAND, Race, call, has_lmertest, printed_by, race
 from benchmarks.model_calibration import crossed
 
 PEOPLE = ITEMS = 100
@@ -36,12 +35,10 @@ bayes: {}
 SCRIPT = """suppressMessages(library(lmerTest))
 fit <- lmer(as.formula(commandArgs(TRUE)[1]), read.csv(commandArgs(TRUE)[2]))
 cat(coef(summary(fit))[2, 1:3])"""
-COMMAND = Path(sys.executable).with_name("beforehand")
 
 
 def races(rounds: int = 5) -> Iterator[Race]:
-    probe = ["Rscript", "-e", "library(lmerTest)"]
-    if not shutil.which("Rscript") or subprocess.run(probe, capture_output=True).returncode:
+    if not has_lmertest():
         print("mixed_model is skipped: it needs R with lmerTest", file=sys.stderr)
         return
     for formula in FORMULAS:
@@ -65,20 +62,19 @@ def collect(root: Path, people: int, items: int, formula: str, bayes: str) -> No
     rows[["unit", "item", "arm", "y"]].to_csv(root / "rows.csv", index=False)
     (root / "prereg").mkdir()
     (root / "prereg" / "study.md").write_text(REGISTRATION.format(formula, bayes))
-    call(COMMAND, "freeze", "study", "--workspace", root)
-    call(COMMAND, "add", "study", root / "rows.csv", "--workspace", root)
+    call(*BEFOREHAND, "freeze", "study", "--workspace", root)
+    call(*BEFOREHAND, "add", "study", root / "rows.csv", "--workspace", root)
 
 
 def _report(root: Path) -> list[float]:
     shutil.rmtree(root / "reports", ignore_errors=True)
-    call(COMMAND, "report", "study", "--workspace", root)
+    call(*BEFOREHAND, "report", "study", "--workspace", root)
     found = json.loads((root / "reports/study/result.json").read_bytes())["estimands"]["effect"]
     return [found["estimate"], found["standard_error"], found["df"]]
 
 
 def _lmer(root: Path, formula: str) -> list[float]:
-    command = ["Rscript", root / "fit.R", formula, root / "rows.csv"]
-    return [*map(float, subprocess.run(command, check=True, capture_output=True).stdout.split())]
+    return [*map(float, printed_by("Rscript", root / "fit.R", formula, root / "rows.csv").split())]
 
 
 def _agree(ours: Any, theirs: Any) -> str:

@@ -8,15 +8,15 @@ import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.harness import call
-from benchmarks.mixed_model import COMMAND, FORMULAS, collect
+from benchmarks.harness import BEFOREHAND, call
+from benchmarks.mixed_model import FORMULAS, collect
 
 STUDIES = ((18, 10, "nothing compiled"), (18, 10, "compiled"), (100, 100, "compiled"))
 
 
 def seconds(root: Path) -> float:
     before = os.times()
-    call(COMMAND, "report", "study", "--workspace", root)
+    call(*BEFOREHAND, "report", "study", "--workspace", root)
     after = os.times()
     return sum(after[2:4]) - sum(before[2:4])
 
