@@ -181,13 +181,13 @@ def test_a_pilot_gives_the_noise_and_an_effect_may_replace_its_own():
         (GROUPS, {"effects": {"gain": 1}}, 'how much "x" varies'),
         (GROUPS, {"effects": {"gian": 1}, "sd": 1}, 'did you mean "gain"'),
         (GROUPS, {"effects": {"gain": 1}, "sd": {"z": 1}}, 'column "z"'),
-        (GROUPS, {"effects": {"gain": 1}, "sd": 0}, "--sd"),
-        (GROUPS, {"effects": {"gain": 1}, "sd": 1, "target": 80}, "--target"),
+        (GROUPS, {"effects": {"gain": 1}, "sd": 0}, "`sd`"),
+        (GROUPS, {"effects": {"gain": 1}, "sd": 1, "target": 80}, "`target`"),
         (GROUPS, {"effects": {"gain": 1}, "sd": 1, "sizes": [10**9]}, "too many"),
         (GROUPS, {"effects": {"mean(ok)": 1.2}, "sd": 1}, "no simulated data give"),
         (GROUPS, {"effects": {"gain": 1, "2 * gain": 1}, "sd": 1}, "agrees with the other"),
         (GROUPS, {"pilot": {}}, "no rows"),
-        ("unit: id, key: [id, g, k]", {"effects": {"gain": 1}, "sd": 1}, "--rows"),
+        ("unit: id, key: [id, g, k]", {"effects": {"gain": 1}, "sd": 1}, "rows=NUMBER"),
     ],
 )
 def test_a_world_that_cannot_be_simulated_is_refused(design, world, message):

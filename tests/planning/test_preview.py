@@ -243,10 +243,10 @@ def test_the_files_say_what_they_are_and_freeze_records_the_rates_of_that_contra
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"draws": 0}, "--draws"),
+        ({"draws": 0}, "`draws`"),
         ({"sd": {"extr": 1}}, 'did you mean "extra"'),
         ({"constants": {"extra": "many"}}, "takes a number"),
-        ({"decimal": ","}, "--with"),
+        ({"decimal": ","}, "sample=FILE"),
         ({"sample": pd.DataFrame(), "sd": 2}, "leave out"),
     ],
 )

@@ -191,7 +191,7 @@ def test_one_file_cannot_stand_for_both_models(registered, tmp_path):
     study = registered("unit: id, columns: {id: text, model: [a, b], score: number}")
     scores(PADDED).to_csv(source := tmp_path / "log.csv")
     study.add(source, constants={"model": "a"})
-    with pytest.raises(Refusal, match="another --set"):
+    with pytest.raises(Refusal, match="another value in `constants`"):
         study.add(source, constants={"model": "b"})
     added = study.add(scores(PADDED).assign(score=1.5), constants={"model": "b"})
     assert (added.further, added.flow.rows) == (False, 40)

@@ -76,7 +76,7 @@ def kinds(study):
 
 def test_a_sheet_goes_out_blind_and_its_labels_undo_the_judges_bias(waiting):
     workspace, study = waiting
-    assert study.status().next == "beforehand label study"
+    assert study.status().next == "study.label()"
     workspace.cli("label")
     path = workspace.root / "study.to-label.csv"
     sheet = pd.read_csv(path, encoding="utf-8-sig")
@@ -144,7 +144,7 @@ def test_a_changed_label_is_a_deviation_that_shows_what_the_first_gave(labelled)
     _, study, sheet = labelled
     new_arm = sheet["answer"].str.extract(r"(\d+)$")[0].astype(int) % 2 == 0
     favoured = sheet.assign(human=sheet["human"] | new_arm)
-    with pytest.raises(Refusal, match="--reason"):
+    with pytest.raises(Refusal, match="reason="):
         study.label(favoured)
     study.label(favoured, reason="We read them again.")
     result = study.result()

@@ -236,7 +236,7 @@ def test_an_export_gets_its_unit_and_its_numbers(tmp_path, text, unit, count):
         ("id,rt,weight\nwho,ms,kg\na,400,70\nb,500,80\n", "second header"),
         ("id,x\na,1\nb,2\nTotal,3\n", 'could not read the sample.*"Total"'),
         ("note\nsome words\nothers\n", "no column of numbers"),
-        ("id;x\na;1.234\nb;2.345\n", "--decimal"),
+        ("id;x\na;1.234\nb;2.345\n", "decimal="),
     ],
 )
 def test_no_draft_is_written_that_would_misread_its_sample(tmp_path, text, message):
