@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import partial
 
 import numpy as np
 
@@ -65,7 +64,13 @@ def analyse(
         descriptives=descriptives(estimation) if details else (),
         effect_sizes=effect_sizes(estimation) if details else {},
     )
-    again = partial(analyse, sample=False, details=False, look=look, as_scored=True)
+
+    def again(other: Plan, rows: Mapping[str, Table]) -> Analysis:
+        own = TermFormulas(other, rows, estimation.terms.outputs)
+        return analyse(
+            other, rows, sample=False, details=False, look=look, terms=own, as_scored=True
+        )
+
     if fragility:
         fragile = fragility_of(found, estimation, tables, again)
         found = found.model_copy(update={"fragility": fragile})

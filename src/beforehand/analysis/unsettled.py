@@ -21,6 +21,7 @@ from beforehand.analysis import logic
 from beforehand.analysis.estimation import Estimation
 from beforehand.analysis.narrowing import narrowed
 from beforehand.analysis.results import Analysis, ClauseResult, VerdictResult
+from beforehand.analysis.terms import TermFormulas
 from beforehand.contract.multiplicity import before
 from beforehand.contract.plan import (
     Clause,
@@ -142,9 +143,8 @@ class _UnsettledCells:
                 list(zip(blocks, ends, strict=True))
                 for ends in product(*(block.ends for block in blocks))
             ]
-            points = (Estimation.on_tables(self._plan, self.filled(each)) for each in corners)
             # Both choose a corner that leaves no estimate, since that overturns a verdict too.
-            estimates = np.array([each.point(quantity).estimate for each in points], dtype=float)
+            estimates = np.array([self._estimate(quantity, each) for each in corners], dtype=float)
             least += corners[estimates.argmin()]
             greatest += corners[estimates.argmax()]
         return [least, greatest] if least else []
@@ -157,6 +157,10 @@ class _UnsettledCells:
             frame.loc[frame.index[rows], column] = cell
         changed = {name: replace(self._tables[name], rows=rows) for name, rows in frames.items()}
         return {**self._tables, **changed}
+
+    def _estimate(self, quantity: Quantity, filling: _Filling) -> float | None:
+        terms = TermFormulas(self._plan, self.filled(filling), self._terms.outputs)
+        return Estimation(self._plan, terms).point(quantity).estimate
 
     def _read(self, quantities: Sequence[Quantity]) -> dict[str, tuple[Mask, dict[str, Mask]]]:
         """Find, by table, the rows that may count, and each column's unsettled cells among them."""
