@@ -61,10 +61,8 @@ def test_a_reader_gets_every_reading_from_the_stored_outputs(tmp_path, become_re
     assert ran
 
 
-def test_no_command_runs_a_script_for_a_reader(tmp_path, become_reader, no_pages):
-    """The study has rows whose outputs are not stored, and a script that was edited since."""
-    study = collected(tmp_path / "w", more="looks: {at: [5, 10]}")
-    study.edit("gain.sem()", "2 * gain.sem()", "analysis/fit.py")
+def verbs_that_ask(study, ran, *trying):
+    """Give every other command to a copy of a study, and see that none of them runs a script."""
     rows = study.write("other.csv", ROWS.assign(first=ROWS["first"] / 3).to_csv(index=False))
     why, effect = (
         ["--reason", "Because."],
@@ -87,23 +85,55 @@ def test_no_command_runs_a_script_for_a_reader(tmp_path, become_reader, no_pages
         "supersede": [["attempt-1", *why]],
     }
     # Two give consent. The others reach for a model or a network, and open no existing study.
-    exempt = {"allow", "amend", "demo", "draft", "stamp"}
+    exempt = {"allow", "amend", "demo", "draft", "stamp", *trying}
     verbs = next(a.choices for a in build_parser()._actions if a.dest == "verb").keys() - exempt
-    ran, asked = become_reader(), set()
+    asked = set()
     for verb in sorted(verbs):
         for place, arguments in enumerate(options.get(verb, [[]])):
-            copy = Workspace(shutil.copytree(study.root, tmp_path / f"{verb}{place}"))
+            copy = Workspace(shutil.copytree(study.root, study.root.parent / f"{verb}{place}"))
             name = [] if verb == "status" else [copy.name]
             reply = call(verb, *name, *arguments, "--workspace", copy.root)
             assert not ran, (verb, arguments)
             asked |= {verb} if "beforehand allow" in reply.out + reply.err else set()
+    return asked
+
+
+def test_only_a_command_that_tries_a_draft_out_runs_its_script(tmp_path, become_reader):
+    study, ran = drafted(tmp_path / "w"), become_reader()
+    verbs_that_ask(study, ran, "check", "power", "preview", "add", "freeze")
+    study.cli("check")
+    assert ran
+
+
+def test_a_draft_that_git_brought_needs_consent(tmp_path, become_reader):
+    study = drafted(tmp_path / "w")
+    study.commit()
+    study.git("clone", "-q", ".", tmp_path / "clone")
+    clone, ran = Workspace(tmp_path / "clone"), become_reader()
+    assert "beforehand allow" in clone.cli("check").out
+    assert "beforehand allow" in clone.cli("preview", status=2).err
+    assert "beforehand allow" in clone.add(ROWS.to_csv(index=False), "--pilot", status=2).err
+    assert not ran
+    study.cli("check")
+    assert ran
+    clone.cli("allow")
+    assert "beforehand allow" not in clone.cli("check").out
+
+
+def test_no_command_runs_a_script_for_a_reader(tmp_path, become_reader, no_pages):
+    """The study has rows whose outputs are not stored, and a script that was edited since."""
+    study = collected(tmp_path / "w", more="looks: {at: [5, 10]}")
+    study.edit("gain.sem()", "2 * gain.sem()", "analysis/fit.py")
+    asked = verbs_that_ask(study, ran := become_reader())
     assert asked >= {"check", "power", "preview", "add", "report", "verify", "export", "bundle"}
     assert "beforehand allow" in study.cli("report", status=2).err
     assert "looked" not in study.events()
 
     study.edit("2 * gain.sem()", "gain.sem()", "analysis/fit.py")
     study.edit("# Two", "# Some")
-    study.cli("amend", *why)  # which vouches for no script that was frozen already
+    study.cli(
+        "amend", "--reason", "Because."
+    )  # which vouches for no script that was frozen already
     study.cli("report", status=2)
     assert not ran
     study.cli("allow")
@@ -190,3 +220,23 @@ def test_erasing_a_unit_deletes_the_outputs_that_rest_on_it(tmp_path):
     assert not list(study.data.glob("outputs/*"))
     assert study.result()["models"]["fit"]["units"] == 9
     study.cli("verify", "--rerun")
+
+
+def test_a_reader_gets_the_bounds_on_unsettled_cells_from_the_stored_outputs(
+    tmp_path, become_reader, no_pages
+):
+    study = drafted(tmp_path / "w")
+    marks = "optional: [cut], unsettled: {column: cut, by: site, ends: {second: [-9, 9]}}"
+    study.edit("second: number}", f"second: number, cut: text}}, {marks}")
+    study.cli("freeze")
+    study.add(ROWS.assign(cut=["second"] + [None] * 9).to_csv(index=False))
+    study.cli("bundle")
+    verdict = study.result()["verdicts"]["Better"]
+    assert (verdict["status"], verdict["clauses"][0]["truth"]) == ("inconclusive", "true")
+    bundle = study.root / "study.bundle.zip"
+    with pytest.MonkeyPatch.context() as patch:  # not even for its author does a bundle run
+        patch.delattr(process._Process, "answers")
+        assert call("verify", bundle).status == 0
+    ran = become_reader()
+    assert study.result()["verdicts"]["Better"] == verdict
+    assert (study.cli("verify").status, call("verify", bundle).status, ran) == (0, 0, [])

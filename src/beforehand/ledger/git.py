@@ -119,6 +119,12 @@ def commits_made_here(workspace: Path) -> set[str]:
     return set((commits + git(workspace, *logged, "refs/stash", "--")).decode().split())
 
 
+def came_by_git(workspace: Path, files: Iterable[str]) -> bool:
+    """Whether any of some files was last changed by a commit that was not made in this clone."""
+    last = (git(workspace, "rev-list", "-1", "HEAD", "--", file).decode() for file in files)
+    return not set("".join(last).split()) <= commits_made_here(workspace)
+
+
 def files_in(workspace: Path, commit: str) -> Iterator[tuple[str, str]]:
     """The path and the blob id of each file that a commit holds, in the whole repository."""
     for line in git(workspace, "ls-tree", "-r", "-z", "--full-tree", commit).split(b"\0")[:-1]:

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 
 from beforehand.contract import Contract
 from beforehand.errors import Refusal
+from beforehand.ledger.git import came_by_git
 from beforehand.ledger.paths import StudyPaths, setup_of
 from beforehand.ledger.record import Record
 from beforehand.ledger.setup import Setup
@@ -22,10 +23,14 @@ def scripts_of(setup: Setup) -> list[Script]:
     return [Script(name, str(source)) for name, source in texts]
 
 
-def as_author(paths: StudyPaths, contract: Contract) -> AbstractContextManager[None]:
-    """Let a command that tries a draft out run its scripts. Once frozen, they need consent."""
-    scripts = scripts_of(Setup(contract=contract))
-    if not scripts:
+def as_author(paths: StudyPaths, draft: Contract | Setup) -> AbstractContextManager[None]:
+    """Let a command that tries a draft out run its scripts.
+
+    They need consent once the study is frozen, or if git brought them from elsewhere.
+    """
+    scripts = scripts_of(draft if isinstance(draft, Setup) else Setup(contract=draft))
+    files = [paths.shown(paths.registration), *(script.name for script in scripts)]
+    if not scripts or came_by_git(paths.workspace, files):
         return drafting(())
     record = Record(paths, git=False)
     return drafting(() if record.history.versions or record.breaks else scripts)

@@ -10,7 +10,6 @@ from beforehand.ledger.paths import edited_since, text_of
 from beforehand.ledger.record import Record
 from beforehand.ledger.writer import Writer
 from beforehand.progress import note
-from beforehand.scripts import drafting
 from beforehand.study.collect.pilot import pilot_estimates
 from beforehand.study.collect.runner.attempts import (
     pilot_warning,
@@ -23,7 +22,7 @@ from beforehand.study.collect.runner.attempts import (
 from beforehand.study.collect.runner.cluster import connected
 from beforehand.study.collect.runner.stages import Run
 from beforehand.study.outcomes import Pilot, PlannedJob
-from beforehand.study.scripts import scripts_of
+from beforehand.study.scripts import as_author
 from beforehand.study.setups import (
     Overrides,
     as_it_would_run,
@@ -69,9 +68,7 @@ def pilot(
         registered = experiment_of(working_contract(writer.paths))[1]
         if warning := experiment.pilot_note(settings, registered):
             note(warning)
-    # Until the study is frozen, whoever pilots it is its author. After that, scripts need consent.
-    own = () if writer.history.versions else scripts_of(run_plan.setup)
-    with connected(ray, gpus) as workers, drafting(own):
+    with connected(ray, gpus) as workers, as_author(writer.paths, run_plan.setup):
         Run(writer, run_plan).carry_out(workers, only=only)
     return pilot_estimates(writer, run_plan.attempt, run_plan.setup.contract)
 
