@@ -37,10 +37,15 @@ def shared_text(folder):
             yield path.read_text("latin-1")
 
 
-def eventful(tmp_path, ids, kind="text"):
-    """A study with a pilot that came back, a gap, a correction and a fragile verdict."""
+def visits(ids):
     rows = pd.DataFrame({"person": np.repeat(ids, 2), "drug": ["a", "b"] * len(ids), "said": "hi"})
     rows["y"] = np.random.default_rng(1).normal(size=len(rows)).round(6) + (rows["drug"] == "b")
+    return rows
+
+
+def eventful(tmp_path, ids, kind="text"):
+    """A study with a pilot that came back, a gap, a correction and a fragile verdict."""
+    rows = visits(ids)
     Workspace(tmp_path, CONTRACT.replace("KIND", kind))
     study = Study("study", tmp_path)
     study.add(rows[:4], pilot=True)
@@ -122,3 +127,13 @@ def test_a_report_that_printed_the_ids_still_verifies(tmp_path, monkeypatch):
         study.report()
     assert "P13" in json.dumps(json.loads((tmp_path / "reports/study/result.json").read_bytes()))
     assert study.verify().problems == ()
+
+
+def test_a_preview_of_a_sample_holds_none_of_its_ids(tmp_path):
+    """A simulated study has units of its own, but keeps the sample's other ids."""
+    space = Workspace(tmp_path, CONTRACT.replace("KIND", "text").replace("  unit: person\n", ""))
+    sample = space.write("s.csv", visits([f"Zqx{n}" for n in range(14)]).to_csv(index=False))
+    said = space.cli("preview", "--with", sample, "--draws", 2, status=None)
+    shared = "".join([said.out, said.err, *shared_text(tmp_path / "reports")])
+    assert "person=#" in shared
+    assert not re.findall(r"Zqx\d+", shared)

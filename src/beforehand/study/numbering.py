@@ -13,6 +13,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from pandas import DataFrame, notna
 from pydantic import BaseModel
 
 from beforehand.analysis.results import EstimandResult, Fragility, StudyEffect
@@ -29,6 +30,7 @@ _THINGS = re.compile(
     r"(.* )?(item|question|problem|prompt|task|stimulus|word|sentence|passage|doc|document|seed"
     r"|trial|study)"
 )
+_PEOPLE = "(?i)id$|participant|subject|patient|person|respondent"
 _CODE = re.compile(r"(?<![\w@.#-])[\w.+-]*[\d@][\w@.+-]*(?<![.+-])")
 _OUR_CODES = re.compile(r"\d{,5}(\.\d+)?|.?.|(HC|CR)\d|(attempt|pilot)-\d+")
 """Of the words with a digit or an @, those that a sentence may have by chance."""
@@ -47,7 +49,7 @@ def private_columns(contract: Contract) -> list[str]:
     private, public = [], set[str]()
     for spec in contract.tables.values():
         key = [name for name in spec.key if not spec.columns[name].level_count]
-        ids = (name for name in key if re.search("(?i)id$|participant|subject", name))
+        ids = (name for name in key if re.search(_PEOPLE, name))
         for name in filter(None, (spec.unit or next(iter(key), None), spec.crossed, *ids)):
             if not (spec.columns[name].level_count or _THINGS.fullmatch(noun_of(name).one)):
                 private.append(name)
@@ -82,10 +84,13 @@ class Numbering:
         for recorded in study.history.events_of(Recorded) if columns else ():
             for batch in recorded.event.tables.values():
                 with suppress(Refusal):  # no result can hold the ids of a file that cannot be read
-                    rows = storage.load(record.path(batch.path), spec)[columns].drop_duplicates()
-                    cells = rows.to_numpy(object).ravel()
-                    ids += (_as_printed(cell) for cell in cells if isinstance(cell, str))
+                    ids += _ids_in(storage.load(record.path(batch.path), spec)[columns])
         return cls(columns, ids, contract.model_dump_json())
+
+    @classmethod
+    def of_sample(cls, contract: Contract, rows: DataFrame) -> Numbering:
+        columns = [name for name in private_columns(contract) if name in rows]
+        return cls(columns, _ids_in(rows[columns]), contract.model_dump_json())
 
     def hide(self, result: Result) -> Result:
         if result.numbered or not self.numbers:
@@ -154,6 +159,12 @@ def _open_fields(kind: type[BaseModel]) -> list[str]:
     return [name for name, field in fields if closed.sub("", str(field.annotation))]
 
 
-def _as_printed(cell: str) -> str:
+def _ids_in(rows: DataFrame) -> list[str]:
+    cells = rows.drop_duplicates().to_numpy(object).ravel()
+    return [_as_printed(cell) for cell in cells[notna(cells)]]
+
+
+def _as_printed(cell: str | float) -> str:
     """A long id in a column of numbers is stored as 1.2345e+10, and printed with its digits."""
-    return cell_text(float(cell)) if _LONG_NUMBER.fullmatch(cell) else cell
+    is_text = isinstance(cell, str) and not _LONG_NUMBER.fullmatch(cell)
+    return str(cell) if is_text else cell_text(float(cell))

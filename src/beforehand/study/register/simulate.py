@@ -32,6 +32,7 @@ from beforehand.result import Result, StageResult
 from beforehand.study.collect.addition import Submission
 from beforehand.study.collect.pilot import pilot_tables
 from beforehand.study.collect.sample import read_sample
+from beforehand.study.numbering import Numbering
 from beforehand.study.register.check import accepted_findings, refuse_idle_options
 from beforehand.study.register.saved import save_simulation, saved_simulation
 from beforehand.study.scripts import as_author
@@ -79,6 +80,7 @@ def preview(
         raise Refusal(f"{folder} holds an export of the real study; export it elsewhere first")
     refuse_bad_settings(noise, effects, 1 if draws is None else draws, seed)
     source: Literal["simulated", "shuffled"] = "shuffled" if sample.sources else "simulated"
+    numbering = Numbering((), (), "")
     with as_author(paths, contract):
         if sample.sources:
             if effects or noise != UNSTATED:
@@ -86,7 +88,8 @@ def preview(
                     f"a sample gives the data; leave out {argument('effects')}, {argument('sd')}, "
                     f"{argument('rows')} and {argument('groups')}"
                 )
-            nothing = shown = _from_sample(paths, plan, sample, seed)
+            nothing, numbering = _from_sample(paths, plan, sample, seed)
+            shown = nothing
         else:
             refuse_idle_options(replace(sample, constants={}))
             noise = replace(noise, constants=_as_numbers(sample.constants))
@@ -97,22 +100,25 @@ def preview(
         calibration = calibration_of(nothing, source, draws, seed)
         note("Analysing and writing up one study in full…")
         example = example_study(shown, seed)
+    result = numbering.hide(_as_result(paths, contract, example, calibration))
+    calibration = result.calibration or calibration  # its reasons may have named an id
     save_simulation(paths, "calibration", contract, calibration)
-    result = _as_result(paths, contract, example, calibration)
     report, manuscript, _ = write_preview(result, folder)
     return Preview(
         calibration=calibration, methods=methods_of(result), report=report, manuscript=manuscript
     )
 
 
-def _from_sample(paths: StudyPaths, plan: Plan, sample: Submission, seed: int) -> Scenario:
+def _from_sample(
+    paths: StudyPaths, plan: Plan, sample: Submission, seed: int
+) -> tuple[Scenario, Numbering]:
     name, read, registered = read_sample(paths, plan.contract, sample)
     if registered:
         raise Refusal(
             "the sample has rows that are registered, and even shuffled they would show their "
             f"means; use other rows, or run `preview` without {argument('sample')}"
         )
-    return shuffled(plan, name, read.frame, seed)
+    return shuffled(plan, name, read.frame, seed), Numbering.of_sample(plan.contract, read.frame)
 
 
 def _as_numbers(constants: Mapping[str, str]) -> dict[str, float]:
