@@ -31,7 +31,7 @@ _VALUE = "stacked value"
 _AS_NUMBERS = {"true": "1", "false": "0"}
 _MOST_DIGITS = 10
 _ROWS_SAMPLED = 20_000
-_NOISE = 1e-3  # of a standard deviation
+_NOISE, _NOISE_OF_SHORT_PRODUCTS = 1e-3, 0.05  # of a standard deviation
 # 3.25 * 10 may fall just short of 32.5.
 _SLACK = 1e-7
 
@@ -296,6 +296,8 @@ def _recomputed(
     """The two tables without the noise by which a model's scores differ from batch to batch.
 
     Both are rounded to the size of that noise, so that a match is no stronger evidence than it is.
+    Fresh measurements of the same units come as close now and then, so a quarter of the rows must.
+    Under bfloat16 a GPU leaves far more noise, which is allowed only if every row is within it.
     """
     numbers = [name for name, column in spec.columns.items() if column.kind == "number"]
     if not (spec.key and numbers):
@@ -303,8 +305,10 @@ def _recomputed(
     keys, other_keys = (row_hashes(table, list(spec.key)) for table in (frame, other))
     partners = other[numbers].set_axis(other_keys)[~other_keys.duplicated().to_numpy()]
     ours, theirs = frame[numbers], partners.reindex(keys).set_axis(frame.index)
-    noise = (_NOISE * ours.std()).where(lambda sizes: sizes > 0, 1e-300)
-    close = (ours - theirs).abs().le(noise)
+    gaps, spread = (ours - theirs).abs(), ours.std()
+    narrow, wide = _NOISE * spread, _NOISE_OF_SHORT_PRODUCTS * spread
+    noise = narrow.mask(gaps.max().between(narrow, wide), wide).where(spread > 0, 1e-300)
+    close = gaps.le(noise.where(gaps.quantile(0.25) <= noise))
     if noisy := [name for name in numbers if (close & (ours != theirs))[name].any()]:
         snapped = ours.mask(close, theirs)
         yield (
