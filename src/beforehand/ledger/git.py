@@ -54,6 +54,13 @@ def current_commit(workspace: Path) -> str | None:
     return git(workspace, "rev-parse", "--verify", "--quiet", "HEAD").decode().strip() or None
 
 
+def ignored_paths(workspace: Path) -> set[Path]:
+    """The files and whole folders inside the workspace that git ignores, by relative path."""
+    options = ("-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    names = git(workspace, "ls-files", *options).split(b"\0")
+    return {Path(os.fsdecode(name)) for name in names} - {Path()}
+
+
 def commits_of(paths: StudyPaths) -> list[Commit]:
     """The commits behind HEAD that added to the ledger, oldest first."""
     path = paths.shown(paths.ledger)

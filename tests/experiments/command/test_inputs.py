@@ -97,6 +97,16 @@ def test_what_was_read_is_recorded_and_bundled_without_unregistered_columns(tmp_
     assert next(tmp_path.glob(".beforehand/**/rows.csv")).read_text() == RAW
 
 
+@pytest.mark.parametrize("pattern", ["keys.py", "lab/"])
+def test_code_that_git_ignores_is_recorded_only_by_its_digest(tmp_path, pattern):
+    files = {"lab/keys.py": "KEY = 'made up'", "lab/notes.txt": "", ".gitignore": pattern}
+    study = study_with(tmp_path, script_writing(sleep_rows(), "import lab.keys"), **files)
+    study.git("init", "-q")
+    study.cli("run")
+    assert [path.name for path in study.data.rglob("*.py")] == ["make.py"]
+    assert digest_file(tmp_path / "lab/keys.py") in job(study)["inputs"].values()
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a POSIX shell")
 def test_the_record_says_so_when_a_program_could_not_be_watched(tmp_path):
     files = {"make.sh": 'cp rows.csv "$BEFOREHAND_OUTPUT"', "rows.csv": sleep_rows()}

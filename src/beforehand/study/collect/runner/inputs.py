@@ -13,6 +13,7 @@ from beforehand.digests import digest_file
 from beforehand.errors import Refusal
 from beforehand.experiments import Input
 from beforehand.ledger.events import JobDone
+from beforehand.ledger.git import ignored_paths
 from beforehand.ledger.setup import Setup
 from beforehand.progress import note
 from beforehand.study.setups import was_frozen
@@ -35,7 +36,8 @@ def copy_inputs(
     """Copy into `folder` what can be shared of each input. Returns their digests, by label.
 
     Code and declared files are copied whole. Of a table, only the registered columns are, for the
-    units that the job `made`. Any other file may be a key or a list of names, and is not copied.
+    units that the job `made`. Any other file, and any that git ignores, may be a key or a list of
+    names, and is not copied whole.
     What an `earlier` job of the attempt has copied is not copied again.
     """
     known = {pair for job in earlier for pair in job.inputs.items()}
@@ -43,6 +45,7 @@ def copy_inputs(
     inputs = [file for file in inputs if not (file.declared and (file.path, file.digest) in known)]
     columns = list(dict.fromkeys(name for _, spec in made for name in (*spec.columns, *spec.keep)))
     texts, units = _recorded_texts(made) if inputs else {}, {spec.unit for _, spec in made}
+    ignored = ignored_paths(workspace) if any(file.declared for file in inputs) else set()
     labels, room, whole = {}, _MOST_COPIED, 0
     for file in inputs:
         path, short = workspace / file.path, file.digest[:16]
@@ -57,12 +60,13 @@ def copy_inputs(
         else:
             label = f"{'table' if is_table else 'file'} {short}"
         labels[label] = file.digest
+        private = not ignored.isdisjoint((Path(file.path), *Path(file.path).parents))
         if cells is not None and not (cells := _as_recorded(cells, texts, units)).empty:
             folder.mkdir(parents=True, exist_ok=True)
             storage.write(cells, copy := folder / f"table-{short}.csv")
             if digest_file(copy) in copied:
                 copy.unlink()
-        elif present and file.declared and label == file.path:
+        elif present and file.declared and label == file.path and not private:
             (folder / label).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, folder / label)
             whole += 1
@@ -72,7 +76,8 @@ def copy_inputs(
     if whole < len(labels) and not known >= labels.items():
         note(
             f"Recorded by digest, and not copied whole: {plural(len(labels) - whole, 'file')} that "
-            "the script read. To share one, list it under run.files, or a table's columns in keep."
+            "the script read. To share one that git does not ignore, list it under run.files; for "
+            "a table, list its columns in keep."
         )
     return labels
 
