@@ -11,7 +11,7 @@ from scipy.special import expit, softmax  # noqa: E402
 
 from beforehand.experiments.parts.judges.judge import Rubric  # noqa: E402
 from beforehand.experiments.parts.judges.open_model import _QUESTION, _mark  # noqa: E402
-from beforehand.experiments.parts.probes.decode import folds_of  # noqa: E402
+from beforehand.experiments.parts.probes.decode import folds_of, trains  # noqa: E402
 from tests.experiments.evaluate.conftest import ITEMS, rows  # noqa: E402
 from tests.experiments.evaluate.test_numbers import Plain, close  # noqa: E402
 
@@ -62,12 +62,18 @@ def test_a_linear_probe_is_a_ridge_logistic_regression_that_never_saw_the_unit(r
     labels = np.array([item["true"] for item in items])
     folds = np.array(folds_of([str(item["tome"]) for item in items], list(map(str, labels))))
     assert (list(folds[::2]), list(np.bincount(folds))) == (list(folds[1::2]), [4] * 5)
-    for held in (folds == fold for fold in range(5)):
-        scaled = (features - features[~held].mean(0)) / features[~held].std(0)
-        fit = ridge_by_newton(scaled[~held], labels[~held])
+    for fold in range(5):
+        held, seen = folds == fold, np.isin(folds, [(fold + 1) % 5, (fold + 2) % 5])
+        scaled = (features - features[seen].mean(0)) / features[seen].std(0)
+        fit = ridge_by_newton(scaled[seen], labels[seen])
         expected = (scaled[held] @ fit[1:] + fit[0]) * np.where(labels[held], 1, -1)
         assert list(table.log_odds[held]) == close(expected, 0.01)
     assert list(table.correct) == list(table.log_odds > 0)
+
+
+def test_no_two_folds_of_a_linear_probe_learn_from_each_other():
+    learns = np.array([trains(np.arange(5), fold) for fold in range(5)], int)
+    assert (learns + learns.T + np.eye(5) == 1).all()
 
 
 SCORED = """

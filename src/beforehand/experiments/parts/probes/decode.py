@@ -2,6 +2,10 @@
 
 It is a logistic regression on the residual stream at the prompt's last token. It is cross-fitted:
 each item is predicted by a fit that saw no item of its unit.
+
+In ordinary cross-validation any two folds train each other, so their errors are correlated
+(Bengio and Grandvalet 2004), and a label that is pure noise is confirmed as decodable two or three
+times too often. Here a fold learns only from the next two of the five, which never learn from it.
 """
 
 from __future__ import annotations
@@ -20,6 +24,9 @@ from beforehand.experiments.parts.protocols import Ability, Measured, Probe, Sub
 from beforehand.experiments.parts.settings import WithBlanks
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
     from beforehand.stats.design import Floats
 
 _FOLDS = 5
@@ -52,12 +59,13 @@ class DecodeProbe(Probe):
             raise Refusal(f"{self.decode} must have two values, and it has {len(values):,}")
         signs = np.where(np.equal(labels, values[1]), 1.0, -1.0)
         folds = np.array(folds_of([each.item.unit for each in asked], labels))
-        if any(len(set(signs[folds != fold])) < 2 for fold in set(folds)):
+        splits = [(folds == fold, trains(folds, fold)) for fold in set(folds)]
+        if any(len(set(signs[seen])) < 2 for _, seen in splits):
             raise Refusal(f"each value of {self.decode} must occur in more units; add items")
         (residuals,) = subject.residuals(asked, self.depth).values()
         features, log_odds = residuals.double().numpy(), np.zeros(len(asked))
-        for held in (folds == fold for fold in set(folds)):
-            log_odds[held] = signs[held] * _predicted(features[~held], signs[~held], features[held])
+        for held, seen in splits:
+            log_odds[held] = signs[held] * _predicted(features[seen], signs[seen], features[held])
         for each, own in zip(asked, log_odds.round(4).tolist(), strict=True):
             yield each, {"log_odds": own, "correct": own > 0}
 
@@ -70,6 +78,12 @@ def folds_of(units: Sequence[str], labels: Sequence[str]) -> list[int]:
     order = sorted(held, key=lambda unit: (sorted(held[unit]), digest_json(["fold", unit])))
     folds = {unit: place % _FOLDS for place, unit in enumerate(order)}
     return [folds[unit] for unit in units]
+
+
+def trains(folds: NDArray[np.int_], fold: int) -> NDArray[np.bool_]:
+    """Mark the items from which a fold's probe learns."""
+    ahead = (folds - fold) % _FOLDS
+    return (ahead > 0) & (ahead <= _FOLDS // 2)
 
 
 def _predicted(features: Floats, signs: Floats, others: Floats) -> Floats:
