@@ -42,7 +42,7 @@ _TOLERANCE = 1e-6
 _FIRST_RELEASE_OF_FORMAT = {1: (0, 1, 0), 2: (0, 2, 0), 3: (0, 3, 0)}
 
 _WORDING: dict[type[BaseModel], set[str]] = {
-    Estimate: {"reason", "cautions", "skewness", "title", "guards"},
+    Estimate: {"reason", "cautions", "skewness", "title", "guards", "unwidened"},
     Statement: {"operands"},
     VerdictResult: {"reason", "cautions", "withdrawn_from"},
     SpecifiedVerdict: {"reason"},

@@ -25,7 +25,7 @@ from beforehand.tables.groups import (
     labelled,
     unit_codes,
 )
-from beforehand.tables.table import ArmDropout, Flow, Step, StepKind, Table
+from beforehand.tables.table import ArmDropout, Flow, Screened, Step, StepKind, Table
 
 
 def prepare(frame: pd.DataFrame, plan: TablePlan) -> Table:
@@ -103,6 +103,8 @@ class Tally:
         self.sizes = np.bincount(units)
         """The rows that each unit has left."""
         self.steps: list[Step] = []
+        self.left: tuple[Mask, ...] = ()
+        """The rows that were kept after each step that this tally took."""
 
     @property
     def units_left(self) -> int:
@@ -121,6 +123,7 @@ class Tally:
             self.kept = self.kept & ~rows
             self.sizes = self.sizes - np.bincount(self.units[rows], minlength=len(self.sizes))
         if count or kind == "exclude":
+            self.left += (self.kept,)
             self.steps.append(
                 Step(kind=kind, name=name, rows=count, units=before - self.units_left)
             )
@@ -303,7 +306,8 @@ class Screening:
         )
         rows = _only(self.rows, tally.kept, self.plan.spec).reset_index(drop=True)
         models_only = ~complete.kept[tally.kept]
-        return Table(rows, flow, models_only if models_only.any() else None)
+        screened = Screened(self.rows, tally.left)
+        return Table(rows, flow, models_only if models_only.any() else None, screened)
 
     def _count_empty(self, name: str) -> Mask:
         """Record a column's empty cells in the rows that are left, and return those rows."""

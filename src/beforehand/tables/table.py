@@ -154,6 +154,15 @@ class Flow(Value):
 
 
 @dataclass(frozen=True)
+class Screened:
+    """A table's observations before its exclusions, so that losses can be counted by arm."""
+
+    rows: DataFrame
+    left: tuple[Mask, ...]
+    """The rows that were kept after each of the last so many steps of its flow."""
+
+
+@dataclass(frozen=True)
 class Table:
     """The rows that count.
 
@@ -166,6 +175,7 @@ class Table:
     flow: Flow
     models_only: Mask | None = None
     """Under `missing: auto`, the incomplete rows, which count in models and in no other term."""
+    screened: Screened | None = None
 
     def only(self, kept: Mask) -> Table:
         """Some of its rows. The flow stays that of the whole."""
