@@ -61,6 +61,7 @@ def find_deviations(
             summary=detection.summary,
             registered=detection.registered,
             actual=detection.actual,
+            changes=detection.changes,
             time=detection.when.time if detection.when else None,
             results_seen=_results_seen(study, detection),
             touches=first_few(detection.touches),

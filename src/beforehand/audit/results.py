@@ -68,6 +68,14 @@ class VerdictEffect(Value):
     new_name: str | None = None
 
 
+class Change(Value):
+    """One difference between two versions. A side is None where the setting was absent."""
+
+    place: str
+    before: str | None
+    after: str | None
+
+
 class Deviation(Value):
     id: str
     kind: DeviationKind
@@ -75,6 +83,8 @@ class Deviation(Value):
     """What happened, in a sentence."""
     registered: str
     actual: str
+    changes: tuple[Change, ...] = ()
+    """The same, place by place, where the registration or a setting was changed."""
     time: str | None = None
     """ISO 8601, UTC. None where the record cannot say, as for a file edited by hand."""
     results_seen: bool | None
@@ -169,14 +179,6 @@ class SoftwareCorrection(Value):
         for name, gate in self.gates.items():
             outcomes = "passed then, fails now" if gate.recorded else "failed then, passes now"
             yield f"  the gate {name}: {outcomes}"
-
-
-class Change(Value):
-    """One difference between two versions. A side is None where the setting was absent."""
-
-    place: str
-    before: str | None
-    after: str | None
 
 
 class Version(Value):

@@ -9,6 +9,7 @@ from beforehand.analysis.readings import Reading
 from beforehand.analysis.results import Status
 from beforehand.audit.audited_study import AuditedStudy
 from beforehand.audit.changes import first_three
+from beforehand.audit.results import Change
 from beforehand.contract.plan import clauses_in, terms_in
 from beforehand.ledger.events import Event
 from beforehand.ledger.history import Attempt, Dated
@@ -25,6 +26,7 @@ class Detection:
     """What it means for the verdicts. It gives no status and no estimate, so is not a look."""
     when: Dated[Event] | None = None
     touches: tuple[str, ...] = ()
+    changes: tuple[Change, ...] = ()
     other: tuple[str, Reading] | None = None
     """The other analysis that it allows: a description, and the reading itself."""
     baseline: tuple[str, Reading] | None = None

@@ -83,6 +83,7 @@ def registration_edited(study: AuditedStudy) -> Iterator[Detection]:
         "with no amendment. The frozen text is the one analysed.",
         registered=registered,
         actual=actual,
+        changes=changes,
         consequence="The file holds no valid contract now, so it gives no other verdicts.",
         touches=tuple(dict.fromkeys(change.place for change in changes)),
     )
@@ -104,6 +105,7 @@ def amended_after_data(study: AuditedStudy) -> Iterator[Detection]:
             reasons=(reason,) if (reason := after.frozen.event.reason) else (),
             registered=registered,
             actual=actual,
+            changes=changes,
             when=after.frozen,
             touches=tuple(dict.fromkeys(change.place for change in changes)),
         )

@@ -144,6 +144,7 @@ def _changed_settings(
         summary=f"{what}: {', '.join(places[:4])}{' and more' if places[4:] else ''}.",
         registered=registered,
         actual=actual,
+        changes=changes,
         consequence=consequence,
         when=when,
         touches=places,
