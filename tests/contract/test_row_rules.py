@@ -91,6 +91,8 @@ def test_a_mistake_in_a_row_rule_is_refused_with_its_fix(data, words):
         (study("mean(mean(x per all))"), "a single value"),
         (study("mean(mean(x, y per id))"), "as mean(X per COLUMN)"),
         (study("mean(x - mean(y per all))"), "a term of its own"),
+        (study("mean(x / sd(x per all))"), "mean(x) / sd(x)"),
+        (study("mean(x / mad(x per all))"), "mean(x) / sd(x)"),
         (study("mean(mean(x per id) - mean(x where x > 0 per all))"), "a term of its own"),
         (study("mean(mean(x per id))", data="n: 9"), "with unit:"),
         (study("mean(mean(x per id))", data="unit: id, crossed: t"), "add t after per"),

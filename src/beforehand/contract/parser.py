@@ -20,6 +20,7 @@ from beforehand.contract.plan import Plan
 from beforehand.contract.resolver import resolve
 from beforehand.contract.robustness import check_robustness, expand_robustness
 from beforehand.contract.sections import MAIN_TABLE, SECTIONS, Contract, RunSpec, TableSpec
+from beforehand.contract.terms import check_standardised_means
 from beforehand.errors import Refusal, suggest
 from beforehand.nouns import Noun, unit_column, with_plural
 
@@ -43,6 +44,7 @@ def parse(
         contract = with_default_missing(contract, blocks.lines)
         plan = resolve(contract)
         check_methods(plan)
+        check_standardised_means(plan)
         check_robustness(plan)
         for place, message in extra_check(plan) if extra_check else ():
             raise ContractError(message, place)

@@ -9,7 +9,7 @@ from itertools import product
 from beforehand.contract.errors import ContractError, UnknownNameError
 from beforehand.contract.joins import is_per_unit, joinable, with_columns
 from beforehand.contract.limits import SizeGuard
-from beforehand.contract.plan import Levels, Term
+from beforehand.contract.plan import Levels, Plan, Term, terms_in
 from beforehand.contract.row_expressions import (
     Cell,
     GroupSummary,
@@ -196,13 +196,7 @@ def _refuse_hidden_estimates(call: Node, arguments: list[RowExpression], scope: 
 
     The interval would take it as known exactly, and so leave out a control group's uncertainty.
     """
-    columns = scope.spec.columns
-
-    def spans_units(summary: GroupSummary) -> bool:
-        names = columns_in(*summary.groups)
-        return scope.spec.unit not in names and all(columns[name].level_count for name in names)
-
-    across = list(filter(spans_units, summaries_in(*arguments)))
+    across = _summaries_across_units(arguments, scope.spec)
     everywhere, inside = (
         Counter(part.column for row in rows for part in parts_of(row) if isinstance(part, Cell))
         for rows in (arguments, [p for row in arguments for p in parts_of(row) if p in across])
@@ -214,6 +208,34 @@ def _refuse_hidden_estimates(call: Node, arguments: list[RowExpression], scope: 
             "interval would leave out; make that summary a term of its own, as in "
             'mean(x where group == "a") - mean(x where group == "b")'
         )
+
+
+def _summaries_across_units(rows: Iterable[RowExpression], spec: TableSpec) -> list[GroupSummary]:
+    def spans_units(summary: GroupSummary) -> bool:
+        names = columns_in(*summary.groups)
+        return spec.unit not in names and all(spec.columns[name].level_count for name in names)
+
+    return list(filter(spans_units, summaries_in(*rows)))
+
+
+def check_standardised_means(plan: Plan) -> None:
+    """Refuse a mean of values that are scaled by their spread across units, and not centred.
+
+    Its interval would take that spread as known, and so be too narrow by the factor
+    sqrt(1 + d² / 2) at a standardised mean of d. This is no part of `resolve`, since earlier
+    releases froze such contracts.
+    """
+    entries = (*plan.estimands.values(), *plan.verdict_clauses)
+    for term in (term for entry in entries for term in terms_in(entry.quantity)):
+        if isinstance(term, Term) and term.estimator is MEAN and not term.is_rate:
+            across = _summaries_across_units(term.arguments, plan.tables[term.table].spec)
+            if across and all(summary.function in ("sd", "mad") for summary in across):
+                raise ContractError(
+                    f'"{term.text}" is scaled by a spread whose uncertainty its interval would '
+                    "leave out; make that spread a term of its own, as in mean(x) / sd(x), or "
+                    "compare two groups with d(…)",
+                    "estimands",
+                )
 
 
 def _groups_counted(
