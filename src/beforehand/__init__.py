@@ -34,22 +34,27 @@ else:
         return getattr(home, name)
 
 
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
+
+
 def _teach_notebook(shell: Any) -> None:
-    """Tell IPython how to show a result, which cannot import the report that renders it."""
+    """Tell IPython how to show our values, which cannot import the words that describe them."""
 
-    def as_html(result: "Result") -> str:
-        from beforehand.report.pages import result_html
+    def as_html(value: object) -> str | None:
+        from beforehand import notebook
 
-        return result_html(result)
+        return notebook.as_html(value)
 
-    def as_text(result: "Result", printer: Any, cycle: bool) -> None:
+    def as_text(value: object, printer: Any, cycle: bool) -> None:
         """IPython would otherwise store every field in the notebook, beside the HTML."""
-        from beforehand.report.terminal import summary
+        from beforehand import notebook
 
-        printer.text(summary(result))
+        printer.text(notebook.as_text(value) or repr(value))
 
     for kind, show in (("text/html", as_html), ("text/plain", as_text)):
-        shell.display_formatter.formatters[kind].for_type("beforehand.result.Result", show)
+        for base in ("beforehand.values.Value", "beforehand.values.Worded"):
+            shell.display_formatter.formatters[kind].for_type(base, show)
 
 
 if "IPython" in sys.modules and (_shell := sys.modules["IPython"].get_ipython()):

@@ -7,6 +7,10 @@ from difflib import get_close_matches
 class Refusal(Exception):  # noqa: N818 - the domain's word
     """The input or the call was refused. The message says what is wrong, where, and what to do."""
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of the frames, since the mistake is in none of them."""
+        return [f"Refusal: {self}"]
+
 
 class Unavailable(Refusal):
     """This machine lacks a library or cannot reach a service, which another machine may."""

@@ -1,6 +1,7 @@
 """Small pieces of wording, and other people's text made safe to show in a terminal."""
 
 import re
+from collections.abc import Sequence
 
 # Control characters could move the cursor, and direction marks could reorder a line.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]+")
@@ -19,6 +20,11 @@ def for_xml(text: str) -> str:
 
 def printable_lines(text: str) -> str:
     return "\n".join(map(printable, text.split("\n")))
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def words(name: str) -> str:

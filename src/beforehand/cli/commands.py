@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import beforehand
-from beforehand.cli import wording
 from beforehand.errors import Refusal
+from beforehand.study import replies
 from beforehand.text import printable
 
 if TYPE_CHECKING:
@@ -45,9 +45,9 @@ def _invitation_to_deviate(study: Study, folder: Path) -> str:
     """Give an edit and a command. An environment inside this folder is seldom on the PATH."""
     program = Path(sys.argv[0])
     local = program.name == "beforehand" and program.is_relative_to(Path.cwd())
-    name = wording.short_path(program) if local else "beforehand"
-    command = shlex.join([name, "audit", study.name, "--workspace", wording.short_path(folder)])
-    edit = f'change "E > 0.5" to "E > -0.5" in {wording.short_path(study.registration)}'
+    name = replies.short_path(program) if local else "beforehand"
+    command = shlex.join([name, "audit", study.name, "--workspace", replies.short_path(folder)])
+    edit = f'change "E > 0.5" to "E > -0.5" in {replies.short_path(study.registration)}'
     return f"To watch the audit catch a deviation, {edit}, and run:\n  {command}"
 
 
@@ -57,34 +57,30 @@ def new(options: Namespace) -> Response:
         raise Refusal("give --rule STUDY and --candidate MODEL together")
     if options.rule:
         frozen = study.new_candidate(options.rule, options.candidate)
-        return Response(wording.freezing(frozen), frozen)
+        return Response(replies.freezing(frozen), frozen)
     path = study.new(
         options.template, like=options.like, decimal=options.decimal, encoding=options.encoding
     )
-    text = f"Wrote {wording.short_path(path)}. Edit it, then: beforehand check {study.name}"
+    text = f"Wrote {replies.short_path(path)}. Edit it, then: beforehand check {study.name}"
     return Response(text, {"path": path})
 
 
 def draft(options: Namespace) -> Response:
     name = options.name or "-".join(re.findall(r"\w+", Path(options.file).stem))
     path = beforehand.Study(name, options.workspace).draft(options.file, **_claude_options(options))
-    return Response(wording.drafted(path), {"path": path})
+    return Response(replies.drafted(path), {"path": path})
 
 
 def check(options: Namespace) -> Response:
-    study = _study(options)
-    findings = study.check(sample=options.sample, **_reading(options))
-    text = wording.findings(findings, study.registration)
-    return Response(text, {"findings": findings}, any(finding.problem for finding in findings))
+    findings = _study(options).check(sample=options.sample, **_reading(options))
+    return Response(findings.text(), {"findings": findings}, any(each.problem for each in findings))
 
 
 def preview(options: Namespace) -> Response:
     shown = _study(options).preview(
         sample=options.sample, **_simulating(options), **_reading(options)
     )
-    report, manuscript = map(wording.short_path, (shown.report, shown.manuscript))
-    text = f"{shown.text()}\n\nReport: {report}\nManuscript: {manuscript}"
-    return Response(text, shown, shown.found_fault)
+    return Response(replies.preview(shown), shown, shown.found_fault)
 
 
 def power(options: Namespace) -> Response:
@@ -96,44 +92,44 @@ def power(options: Namespace) -> Response:
         **_simulating(options),
         **{name: value for name in names if (value := getattr(options, name)) is not None},
     )
-    plot = wording.short_path(study.report_path.with_name("power.svg"))
+    plot = replies.short_path(study.report_path.with_name("power.svg"))
     return Response(f"{simulated.text()}\n\nPlot: {plot}", simulated)
 
 
 def freeze(options: Namespace) -> Response:
     frozen = _study(options).freeze(stamp=options.stamp, certificate=options.certificate)
-    return Response(wording.freezing(frozen), frozen)
+    return Response(replies.freezing(frozen), frozen)
 
 
 def amend(options: Namespace) -> Response:
     study = _study(options)
     frozen = study.amend(options.reason, stamp=options.stamp, certificate=options.certificate)
-    return Response(wording.freezing(frozen), frozen)
+    return Response(replies.freezing(frozen), frozen)
 
 
 def stamp(options: Namespace) -> Response:
     stamped = _study(options).stamp(options.authority, certificate=options.certificate)
-    return Response(wording.stamp(stamped), stamped)
+    return Response(replies.stamp(stamped), stamped)
 
 
 def add(options: Namespace) -> Response:
     study = _study(options)
     added = study.add(options.file, pilot=options.pilot, **_reading(options))
-    return Response(wording.addition(added, study.name), added)
+    return Response(replies.addition(added, study.name), added)
 
 
 def run(options: Namespace) -> Response:
     study, settings = _study(options), _settings(options)
     if options.dry_run:
         jobs = study.dry_run(settings=settings, pilot=options.pilot)
-        return Response(wording.jobs(jobs), {"jobs": jobs})
+        return Response(jobs.text(), {"jobs": jobs})
     if options.pilot and options.stage:
         raise Refusal("a pilot takes no --stage; name the stage's tables with --only")
     if options.pilot:
         pilot = study.pilot(
             settings=settings, only=options.only, ray=options.ray, gpus=options.gpus
         )
-        return Response(wording.pilot(pilot), pilot)
+        return Response(replies.pilot(pilot), pilot)
     if options.only:
         raise Refusal("only a pilot may make just some tables; add --pilot")
     result = study.run(
@@ -154,7 +150,7 @@ def grade(options: Namespace) -> Response:
 def label(options: Namespace) -> Response:
     given = {name: getattr(options, name) for name in ("to", "table", "reason", "pilot")}
     done = _study(options).label(options.file or None, **given)
-    return Response(wording.labelling(done, options.name, pilot=options.pilot), done)
+    return Response(replies.labelling(done, options.name, pilot=options.pilot), done)
 
 
 def report(options: Namespace) -> Response:
@@ -179,13 +175,13 @@ def audit(options: Namespace) -> Response:
     paper = study.audit_paper(options.paper, **_claude_options(options)) if options.paper else None
     result = study.result() if options.json else None
     deviations = result.deviations if result else study.audit()
-    text = wording.deviations(deviations, study.name)
+    text = replies.deviations(deviations, study.name)
     unexplained = not all(deviation.explained for deviation in deviations)
     if paper is None:
         return Response(text, result, unexplained)
     flagged = bool(unexplained or paper.findings or paper.unchecked)
     audited = result.model_dump(mode="json") if result else {}
-    return Response(f"{text}\n\n{wording.paper(paper)}", audited | {"paper": paper}, flagged)
+    return Response(f"{text}\n\n{replies.paper(paper)}", audited | {"paper": paper}, flagged)
 
 
 def explain(options: Namespace) -> Response:
@@ -196,13 +192,13 @@ def explain(options: Namespace) -> Response:
 def correct(options: Namespace) -> Response:
     study = _study(options)
     done = study.correct(options.file, options.reason, **_reading(options))
-    return Response(wording.correction(done, study.name), done)
+    return Response(replies.correction(done, study.name), done)
 
 
 def retract(options: Namespace) -> Response:
     study = _study(options)
     done = study.retract(options.file, options.reason, pilot=options.pilot)
-    return Response(wording.retraction(done, study.name), done)
+    return Response(replies.retraction(done, study.name), done)
 
 
 def erase(options: Namespace) -> Response:
@@ -210,7 +206,7 @@ def erase(options: Namespace) -> Response:
     done = study.erase(
         options.unit, options.reason, table=options.table, pilot=options.pilot, confirm=_confirm()
     )
-    return Response(wording.erasure(done, study.name), done)
+    return Response(replies.erasure(done, study.name), done)
 
 
 def withdraw(options: Namespace) -> Response:
@@ -230,7 +226,7 @@ def supersede(options: Namespace) -> Response:
 
 def merge(options: Namespace) -> Response:
     done = _study(options).merge()
-    return Response(wording.merge(done), done)
+    return Response(replies.merge(done), done)
 
 
 def _is_bundle(name: str) -> bool:
@@ -243,8 +239,7 @@ def allow(options: Namespace) -> Response:
     else:
         scripts = _study(options).allow(confirm=_confirm())
     allowed = [{"name": script.name, "digest": script.digest} for script in scripts]
-    lines = (f"Allowed {each['name']}, with the digest {each['digest'][:16]}." for each in allowed)
-    return Response("\n".join(map(printable, lines)), {"scripts": allowed})
+    return Response(replies.allowed(scripts), {"scripts": allowed})
 
 
 def verify(options: Namespace) -> Response:
@@ -253,7 +248,7 @@ def verify(options: Namespace) -> Response:
     else:
         checked = _study(options).verify(trust=options.trust, rerun=options.rerun)
     return Response(
-        wording.verification(checked), dict(checked) | {"sound": checked.sound}, not checked.sound
+        replies.verification(checked), dict(checked) | {"sound": checked.sound}, not checked.sound
     )
 
 
@@ -265,25 +260,21 @@ def ids(options: Namespace) -> Response:
 
 def bundle(options: Namespace) -> Response:
     path = _study(options).bundle(options.to, weights=options.weights)
-    text = f"A reviewer checks it with: beforehand verify {path.name}"
-    return Response(f"Wrote {wording.short_path(path)}. {text}", {"path": path})
+    text = (
+        "It holds every stored table with its ids, retracted rows too, and each job's files, such "
+        f"as training examples.\nA reviewer checks it with: beforehand verify {path.name}"
+    )
+    return Response(f"Wrote {replies.short_path(path)}. {text}", {"path": path})
 
 
 def export(options: Namespace) -> Response:
     paths = _study(options).export(options.to)
-    return Response("\n".join(map(wording.short_path, paths)), {"paths": paths})
+    return Response(paths.text(), {"paths": paths})
 
 
 def status(options: Namespace) -> Response:
     studies = beforehand.status(options.workspace)
-    rows = [(study.study, study.stage, f"next: {study.next}") for study in studies]
-    lines = wording.aligned(rows).splitlines()
-    text = "\n".join(
-        line + (f"\n  {printable(study.looks)}" if study.looks else "")
-        for line, study in zip(lines, studies, strict=True)
-    )
-    text = text or "No studies here. Start one with: beforehand new NAME"
-    return Response(text, {"studies": studies})
+    return Response(studies.text(), {"studies": studies})
 
 
 def _simulating(options: Namespace) -> dict[str, Any]:
@@ -315,7 +306,7 @@ def _study(options: Namespace) -> Study:
 def _reported(study: Study, result: Result) -> Response:
     from beforehand.report.terminal import summary
 
-    return Response(f"{summary(result)}\n\nReport: {wording.short_path(study.report_path)}", result)
+    return Response(f"{summary(result)}\n\nReport: {replies.short_path(study.report_path)}", result)
 
 
 def _settings(options: Namespace) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from beforehand.calls import call
 from beforehand.errors import Refusal
 from beforehand.ledger.paths import StudyPaths
 from beforehand.ledger.writer import Writer, writing
+from beforehand.study import replies
 from beforehand.study.access import (
     appending,
     existing,
@@ -19,6 +20,7 @@ from beforehand.study.access import (
     recordable,
 )
 from beforehand.study.register.new import require_unused, start, start_from
+from beforehand.values import Worded
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -147,7 +149,7 @@ class Study:
         rename: Mapping[str, str] | None = None,
         decimal: Literal[".", ","] | None = None,
         encoding: str | None = None,
-    ) -> tuple[Finding, ...]:
+    ) -> Worded[Finding]:
         """List the choices that the registration leaves open. An outright error is a `Refusal`.
 
         A `sample` is read as `add` would read it with `table`, `constants`, `rename`, `decimal` and
@@ -157,7 +159,8 @@ class Study:
         """
         from beforehand.study.register.check import check
 
-        return check(self._paths, _submission(sample, table, constants, rename, decimal, encoding))
+        found = check(self._paths, _submission(sample, table, constants, rename, decimal, encoding))
+        return Worded(found, replies.findings(found, self.registration))
 
     def preview(
         self,
@@ -355,14 +358,15 @@ class Study:
 
     def dry_run(
         self, *, settings: Overrides | None = None, pilot: bool = False
-    ) -> tuple[PlannedJob, ...]:
+    ) -> Worded[PlannedJob]:
         """List the jobs of a run, or of a `pilot`, with these `settings`. It loads no weights.
 
         >>> [job.name for job in study.dry_run()]
         """
         from beforehand.study.collect.run import planned_jobs
 
-        return planned_jobs(reading(self._paths), settings or {}, draft=pilot)
+        jobs = planned_jobs(reading(self._paths), settings or {}, draft=pilot)
+        return Worded(jobs, replies.jobs(jobs))
 
     def grade(self, *, settings: Overrides | None = None) -> Result:
         """Finish grading the last run's transcripts, or regrade with other `settings`, and report.
@@ -443,14 +447,15 @@ class Study:
         with looking(self._paths) as record:
             return result(open_study(record))
 
-    def audit(self) -> tuple[Deviation, ...]:
+    def audit(self) -> Worded[Deviation]:
         """List the deviations. Until the results have been seen, it names no verdict.
 
         >>> [deviation.summary for deviation in study.audit()]
         """
         from beforehand.study.review.result import audit
 
-        return audit(self._paths)
+        deviations = audit(self._paths)
+        return Worded(deviations, replies.deviations(deviations, self.name))
 
     def audit_paper(
         self,
@@ -588,7 +593,7 @@ class Study:
         with writing(existing(self._paths)) as writer:
             return merge(writer)
 
-    def allow(self, *, confirm: Callable[[str], bool] | None = None) -> tuple[Script, ...]:
+    def allow(self, *, confirm: Callable[[str], bool] | None = None) -> Worded[Script]:
         """Let the study's scripts run for you, as they were frozen and as they now stand.
 
         `confirm` is shown the text of each that you had not allowed, and may return False.
@@ -597,7 +602,8 @@ class Study:
         """
         from beforehand.study.scripts import allow_scripts
 
-        return allow_scripts(reading(self._paths), confirm)
+        scripts = allow_scripts(reading(self._paths), confirm)
+        return Worded(scripts, replies.allowed(scripts))
 
     def verify(self, *, trust: str | Path | None = None, rerun: bool = False) -> Verification:
         """Recheck the chain, the hashes and the timestamps, and recompute the verdicts.
@@ -620,7 +626,7 @@ class Study:
 
         return write_bundle(self._paths, path, weights=weights)
 
-    def export(self, folder: str | Path | None = None) -> tuple[Path, ...]:
+    def export(self, folder: str | Path | None = None) -> Worded[Path]:
         """Write registry forms and the pieces of a paper to `folder`. With data, this is a look.
 
         >>> study.export("paper/beforehand")
@@ -628,7 +634,8 @@ class Study:
         from beforehand.study.review.report import export
 
         with looking(self._paths) as record:
-            return export(record, Path(folder) if folder else self._paths.reports / "export")
+            paths = export(record, Path(folder) if folder else self._paths.reports / "export")
+        return Worded(paths, "\n".join(map(replies.short_path, paths)))
 
     def status(self) -> StudyStatus:
         """Give the study's stage, and the command to run next.

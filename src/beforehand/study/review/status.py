@@ -14,7 +14,8 @@ from beforehand.ledger.paths import StudyPaths, edited_since, setup_of, study_na
 from beforehand.ledger.record import Record
 from beforehand.scripts import edited_scripts
 from beforehand.study.access import appending
-from beforehand.values import Value
+from beforehand.text import aligned, printable
+from beforehand.values import Value, Worded
 
 if TYPE_CHECKING:
     from beforehand.analysis.results import Looks
@@ -32,14 +33,27 @@ class StudyStatus(Value):
     looks: str | None = None
     """With planned looks, whether to go on."""
 
+    def text(self) -> str:
+        return _text([self])
 
-def status(workspace: str | Path = ".") -> tuple[StudyStatus, ...]:
+
+def status(workspace: str | Path = ".") -> Worded[StudyStatus]:
     """Give the stage and the next command of every study in the folder `workspace`.
 
     >>> [(each.study, each.stage) for each in status(".")]
     """
     folder = Path(workspace).resolve()
-    return tuple(status_of(Record(StudyPaths(folder, name))) for name in study_names(folder))
+    studies = [status_of(Record(StudyPaths(folder, name))) for name in study_names(folder)]
+    none = f"No studies here. Start one with: {call('new', Blank.NAME)}"
+    return Worded(studies, _text(studies) or none)
+
+
+def _text(studies: list[StudyStatus]) -> str:
+    lines = aligned([(each.study, each.stage, f"next: {each.next}") for each in studies])
+    return "\n".join(
+        line + (f"\n  {printable(each.looks)}" if each.looks else "")
+        for line, each in zip(lines.splitlines(), studies, strict=True)
+    )
 
 
 def status_of(record: Record) -> StudyStatus:

@@ -1,4 +1,4 @@
-"""What the commands say."""
+"""What the commands say, in a terminal or in a notebook."""
 
 from __future__ import annotations
 
@@ -6,12 +6,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from beforehand.text import plural, printable
+from beforehand.calls import Blank, argument, call
+from beforehand.text import aligned, plural, printable
 
 if TYPE_CHECKING:
     from beforehand.audit.results import Deviation, Stamp
     from beforehand.planning.check.findings import Finding
+    from beforehand.planning.preview.results import Preview
     from beforehand.prose.papers import PaperAudit
+    from beforehand.scripts import Script
     from beforehand.study.collect.addition import Addition
     from beforehand.study.outcomes import (
         Correction,
@@ -34,11 +37,6 @@ def short_path(path: Path) -> str:
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
-def aligned(rows: Sequence[Sequence[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
-
-
 def freezing(frozen: Freezing) -> str:
     lines = [f"Froze {frozen.study}, version {frozen.version}. SHA-256 {frozen.digest}"]
     if frozen.with_power:
@@ -48,10 +46,10 @@ def freezing(frozen: Freezing) -> str:
     if frozen.stamp:
         lines.append(stamp(frozen.stamp))
     if frozen.after_data:
-        lines.append(f"Data came first, so this is a deviation: beforehand audit {frozen.study}")
+        lines.append(f"Data came first, so this is a deviation: {call('audit', frozen.study)}")
     else:
-        verb = f"run {frozen.study}" if frozen.runs else f"add {frozen.study} FILE"
-        lines.append(f"Next: beforehand {verb}")
+        then = call("run", frozen.study) if frozen.runs else call("add", frozen.study, Blank.FILE)
+        lines.append(f"Next: {then}")
     return "\n".join(lines)
 
 
@@ -62,30 +60,31 @@ def stamp(stamped: Stamp) -> str:
 def addition(added: Addition, study: str) -> str:
     if added.pilot:
         return f"{added.text()}\n\n{pilot(added.pilot)}"
-    hint = f"Once all the data are in: beforehand report {study}"
+    hint = f"Once all the data are in: {call('report', study)}"
     if added.flow.unlabelled_rows:
-        hint = f"Once all the data are in: beforehand label {study}"
+        hint = f"Once all the data are in: {call('label', study)}"
     elif added.planned_looks:
-        hint = "To see whether to go on: beforehand status"
+        hint = f"To see whether to go on: {call('status', study)}"
     return f"{added.text()}\n{hint}" if added.rows else added.text()
 
 
-def labelling(done: Labelling, study: str, *, pilot: bool) -> str:
-    command = f"beforehand label {study}{{}}{' --pilot' * pilot}"
+def labelling(done: Labelling, study: str, *, pilot: bool = False) -> str:
+    of_pilot = {"pilot": True} if pilot else {}
     if done.sheet:
         sheet = short_path(done.sheet)
         return (
             f"Wrote {plural(done.unlabelled, 'row')} to {sheet}, shuffled and blind. Have the "
-            f'column "{done.column}" filled in, then: {command.format(f" {sheet}")}'
+            f'column "{done.column}" filled in, then: {call("label", study, sheet, **of_pilot)}'
         )
     lines = [f"Recorded {plural(done.recorded, 'label')}."] * bool(done.recorded)
     if done.changed:
         lines.append(f"{done.changed:,} replaced another: a deviation, which your reason explains.")
     if done.unlabelled:
         lacking = f"{done.unlabelled:,} of the {done.drawn:,} drawn rows"
-        return "\n".join([*lines, f"Still unlabelled: {lacking}. Next: {command.format('')}"])
-    after = f"power {study} --pilot" if pilot else f"report {study}"
-    return "\n".join([*lines, f"Every drawn row has its label. Next: beforehand {after}"])
+        again = call("label", study, **of_pilot)
+        return "\n".join([*lines, f"Still unlabelled: {lacking}. Next: {again}"])
+    after = call("power" if pilot else "report", study, **of_pilot)
+    return "\n".join([*lines, f"Every drawn row has its label. Next: {after}"])
 
 
 def findings(found: Sequence[Finding], path: Path) -> str:
@@ -97,6 +96,16 @@ def findings(found: Sequence[Finding], path: Path) -> str:
     return "\n".join(lines if problems else [*lines, "No problems."])
 
 
+def preview(shown: Preview) -> str:
+    report, manuscript = map(short_path, (shown.report, shown.manuscript))
+    return f"{shown.text()}\n\nReport: {report}\nManuscript: {manuscript}"
+
+
+def allowed(scripts: Sequence[Script]) -> str:
+    lines = (f"Allowed {each.name}, with the digest {each.digest[:16]}." for each in scripts)
+    return "\n".join(map(printable, lines))
+
+
 def drafted(path: Path) -> str:
     from beforehand.contract.markdown import open_questions
 
@@ -104,7 +113,7 @@ def drafted(path: Path) -> str:
     if questions := open_questions(path.read_text("utf-8")):
         lines.append("It cannot be frozen until these are answered:")
     lines += (f"{short_path(path)}:{line}: {question}" for line, question in questions)
-    return "\n".join([*lines, f"Then: beforehand check {path.stem}"])
+    return "\n".join([*lines, f"Then: {call('check', path.stem)}"])
 
 
 def paper(audit: PaperAudit) -> str:
@@ -156,7 +165,7 @@ def deviations(found: Sequence[Deviation], study: str) -> str:
     if unexplained := [deviation for deviation in found if not deviation.explained]:
         parts.append(
             f"{len(unexplained)} not explained. To give a reason: "
-            f'beforehand explain {study} {unexplained[0].id} --reason "…"'
+            + call("explain", study, unexplained[0].id, reason="…")
         )
     return "\n\n".join(parts) or "No deviations."
 
@@ -229,7 +238,8 @@ def erasure(done: Erasure, study: str) -> str:
         option = "drop" if done.namesakes[0].startswith("attempt") else "add"
         lines.append(
             f"This id also occurs in {' and '.join(done.namesakes)}, where it was taken to be "
-            f"someone else's. If it is the same person's, {option} --pilot and erase it again."
+            f"someone else's. If it is the same person's, {option} {argument('pilot', True)} "
+            "and erase it again."
         )
     if done.redacted_events:
         events = plural(done.redacted_events, "ledger event")
@@ -275,7 +285,7 @@ def _consequence(after_look: bool, study: str) -> str:
     if after_look:
         return (
             "Results had been seen, so this is a deviation, which your reason explains. "
-            f"Next: beforehand report {study}"
+            f"Next: {call('report', study)}"
         )
     return "No results had been seen, so this is disclosed, and is no deviation."
 
