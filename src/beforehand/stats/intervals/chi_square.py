@@ -69,6 +69,7 @@ def interval(contrast: Contrast) -> Interval:
         (*references, *(other.references if other else ())),
         null_test=NullTest(0.0, float(test.pvalue), named),
         guards=tuple(guards),
+        unwidened=title * bool(guards),
     )
 
 

@@ -40,6 +40,7 @@ def _with_jackknife(contrast: Contrast, textbook: Interval) -> Interval:
         method=widened_title(jackknife.JACKKNIFE.title, guards),
         references=(*own.references, *textbook.references),
         guards=guards,
+        unwidened=jackknife.JACKKNIFE.title,
         pivot=None,
     )
 

@@ -137,6 +137,8 @@ def joined(
         cautions=tuple(dict.fromkeys(each for part in parts for each in part.cautions)),
         title=named(part.title or part.method for part in parts) if titled else "",
         guards=tuple(dict.fromkeys(each for part in parts for each in part.guards)),
+        unwidened=named(part.unwidened or part.title or part.method for part in parts)
+        * any(part.guards for part in parts),
         skewness=max(filter(None, (part.skewness for part in parts)), key=abs, default=None),
         combinations=combinations | {words},
     )

@@ -127,6 +127,7 @@ def guarded(
         contrast.skewness_cautions(widened=True),
         title=widened_title(title, spoken) if spoken != listed else "",
         guards=tuple(guard.title for guard in guards),
+        unwidened=title * bool(guards),
         skewness=contrast.harmful_skewness,
         pivot=Pivot.of(contrast.estimate, error, df),
     )

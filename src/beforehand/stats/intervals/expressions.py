@@ -94,6 +94,7 @@ class Intervals:
                 interval,
                 method=f"{name} with {interval.method}",
                 title=interval.title and f"{name} with {interval.title}",
+                unwidened=interval.unwidened and f"{name} with {interval.unwidened}",
                 references=references,
             )
         return replace(interval, limits=computing()(interval.limits))

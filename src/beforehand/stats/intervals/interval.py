@@ -90,6 +90,8 @@ class Interval:
     """The method as a sentence names it, where that differs."""
     guards: tuple[str, ...] = ()
     """The further methods whose intervals it was widened to hold."""
+    unwidened: str = ""
+    """If it has guards, its method without them."""
     skewness: float | None = None
     """That of the units' values, if one of its cautions is about it."""
     combinations: frozenset[str] = frozenset()

@@ -196,4 +196,5 @@ def _bootstrap(
         cautions=(narrow,) * few,
         title=f"{title} with {count:,} resamples",
         guards=guards,
+        unwidened=f"{title} with {count:,} resamples" * bool(guards),
     )

@@ -63,6 +63,7 @@ def interval(contrast: Contrast) -> Interval:
         WILCOXON.references,
         cautions=(_STEPS,) * bool(stepped),
         guards=(_GUARD,),
+        unwidened=title,
     )
 
 

@@ -142,24 +142,25 @@ class _Reading:
         if profiled and fit.solution.penalised_profile.diverges(self.direction[None]):
             cautions = (*cautions, _INFINITE)
         guards = tuple(dict.fromkeys(each.title for each in candidates[1:]))
-        title = widened_title(first.title, guards)
+        how = ""
         references = [reference for each in candidates for reference in each.references]
         if not (contrast.is_sum or profiled):
-            title = f"{title}, inverted by minimum χ²"
+            how += ", inverted by minimum χ²"
             references.append("Newey and West (1987)")
         if self.sampling:
-            title = f"{title}, {covariates.TITLE}"
+            how += f", {covariates.TITLE}"
             references.append(covariates.REFERENCE)
         pivotal = contrast.is_sum and not profiled
         return Interval(
             contrast.estimate,
             envelope([each.limits for each in candidates]),
-            title,
+            widened_title(first.title, guards) + how,
             tuple(dict.fromkeys(references)),
             lambda: first.error,
             first.df if first.df < inf else None,
             (*cautions, *skewed),
             guards=guards,
+            unwidened=(first.title + how) * bool(guards),
             skewness=contrast.harmful_skewness if skewed else None,
             pivot=Pivot.of(contrast.estimate, first.error, first.df) if pivotal else None,
         )
