@@ -58,7 +58,7 @@ class GeneralisedMixed(Mixed):
         self._plain = GeneralisedLinear(data)
         self.weights = self.likelihood.residuals(self._plain.split(self._plain.parameters)[0])[1]
         self._best = np.inf, np.zeros(design.z.shape[1])
-        self._nodes: int = self.like._nodes if isinstance(self.like, GeneralisedMixed) else 1
+        self.nodes = self.like.nodes if self.like else 1
         small = design.size == 1 and len(data) < _FEW_ROWS * data.blocks[0].count
         if small and not self.likelihood.has_counts and not self.like:
             self._optimise_by_quadrature()
@@ -79,7 +79,7 @@ class GeneralisedMixed(Mixed):
         self.title = "maximum likelihood, by adaptive Gauss–Hermite quadrature"
         self.references = ("Liu and Pierce (1994)", "Bates et al. (2015)")
         for nodes, more in pairwise(_NODES):
-            self._nodes, self._best = nodes, (np.inf, self._best[1])
+            self.nodes, self._best = nodes, (np.inf, self._best[1])
             self.optimise()
             peak = self._peak(self.optimum)
             rough, fine = (self._beyond_laplace(self.optimum, peak, n) for n in (nodes, more))
@@ -101,8 +101,8 @@ class GeneralisedMixed(Mixed):
         except np.linalg.LinAlgError:
             return np.inf
         deviance = peak.deviance + peak.penalised.log_determinant
-        if self._nodes > 1:
-            deviance += self._beyond_laplace(at, peak, self._nodes)
+        if self.nodes > 1:
+            deviance += self._beyond_laplace(at, peak, self.nodes)
         if deviance < self._best[0]:
             self._best = deviance, peak.standard
         if not self.data.firth:

@@ -39,6 +39,8 @@ class Solution(ABC):
     parameters: Floats
     """The coefficients, and then any others that a prediction needs."""
     singular = False
+    nodes = 1
+    """Those of its quadrature over a random effect. With one, that is Laplace's approximation."""
     residual_sd: float | None = None
     pearson: tuple[float, int] | None = None
     """Pearson's statistic and its degrees of freedom, where the model fixes the rows' variance."""
