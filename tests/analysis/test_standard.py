@@ -6,6 +6,7 @@ Each comment gives the call in R, where H and L are the rows of the high and the
 import json
 
 import pytest
+from scipy import stats
 
 from beforehand.analysis.estimation import Estimation
 from beforehand.analysis.pipeline import analyse
@@ -211,3 +212,13 @@ def test_verify_compares_it_only_if_the_stored_result_has_it(reported):
     del stored["estimands"]["it"]["standard"]
     (folder / "result.json").write_text(json.dumps(stored))
     assert study.verify().sound
+
+
+def test_the_textbook_t_is_that_of_t_test_whatever_strata_the_groups_span():
+    data = f"data: {{{PATIENTS}, unit: id, strata: sex}}"
+    text = f"{data}\nestimands:\n  it: mean(post {H}) - mean(post {L})\nbayes: false"
+    found = analysed(text, data=P).estimands["it"].standard
+    welch = stats.ttest_ind(*(P.post[P.arm == arm] for arm in ("high", "low")), equal_var=False)
+    assert (found.low, found.high, found.df, found.p_value) == pytest.approx(
+        (*welch.confidence_interval(), welch.df, welch.pvalue)
+    )

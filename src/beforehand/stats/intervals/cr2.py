@@ -25,6 +25,7 @@ from beforehand.stats.intervals.interval import (
     Pivot,
     envelope,
     t_limits,
+    welch_satterthwaite,
     widened_title,
 )
 from beforehand.stats.intervals.t import welch_df
@@ -143,14 +144,25 @@ def hall_guard(contrast: Contrast, error: float, influence: Floats, df: int = 0)
 
 
 def _is_classical(contrast: Contrast) -> bool:
-    """Whether it is made of means to which every unit of a group gives one row."""
+    """Whether it is made of means to which every unit of a group gives one row.
+
+    A group must lie in one stratum, except for the textbook's interval, which has no strata.
+    """
     return all(
         isinstance(statistic, Mean | InterquartileMean)
         and reduction.total[0] == reduction.holders == len(group.held)
-        and np.count_nonzero(reduction.held_strata) == 1
+        and (contrast.standard or np.count_nonzero(reduction.held_strata) == 1)
         for group in contrast.groups
         for statistic, reduction, _ in group.parts
     )
+
+
+def _as_in_t_test(groups: Sequence[Contrast]) -> tuple[float, float]:
+    """The error and degrees of freedom of R's `t.test`, whatever strata a group spans."""
+    influences = (sum(w * r.leverage_adjusted().influence for _, r, w in g.parts) for g in groups)
+    variances = np.array([np.square(each).sum() for each in influences])
+    df = np.array([max(group.kept_share * len(group.held) - 1, 1) for group in groups])
+    return sqrt(variances.sum()), welch_satterthwaite(variances, df)
 
 
 def cr2_interval(
@@ -167,6 +179,8 @@ def cr2_interval(
 
     if _is_classical(contrast):
         df = welch_df(contrast, contrast.groups)  # CR2's would take the variances to be equal
+        if contrast.standard:
+            error, df = _as_in_t_test(contrast.groups)
         name, references = _WELCH if contrast.groups[1:] else _STUDENT
     else:
         df = kept(robust.satterthwaite(outcome_variances(contrast))[1])
