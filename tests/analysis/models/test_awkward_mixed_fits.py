@@ -7,6 +7,7 @@ Its optimiser was bobyqa with `rhoend = 1e-9`, and glmer had `tolPwrss = 1e-12`.
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.optimize import approx_fprime
 from scipy.special import expit
 
 from beforehand.stats.models.robust import ClusterRobust
@@ -90,6 +91,21 @@ def test_an_awkward_fit_is_lme4s(design):
     assert result.models["fit"].singular == singular
     if df and not singular:
         assert slope.df == pytest.approx(df, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "formula"),
+    [
+        (growth(0), SLOPES),
+        (crossed(0, 15, 10, 0.8), f"{SLOPES} + (x | h)"),
+        (crossed(0, 60, 55, 0.3), f"{SLOPES} + (x || h)"),
+    ],
+)
+def test_a_linear_models_exact_gradient_is_the_slope_of_its_deviance(rows, formula):
+    fit = fit_of(rows, COLUMNS, formula).solution
+    at = fit.optimum + 0.2
+    slopes = approx_fprime(at, fit.deviance, 1e-6)[:-1]
+    assert fit.gradient(at) == pytest.approx(slopes, rel=1e-3, abs=1e-3)
 
 
 def test_a_fit_does_not_depend_on_a_slopes_zero_or_its_unit():

@@ -12,7 +12,7 @@ from beforehand.stats.design import Floats
 from beforehand.stats.intervals.interval import Interval, first_root
 from beforehand.stats.models.families.normal import LeastSquares
 from beforehand.stats.models.mixed import STEP, Mixed
-from beforehand.stats.models.penalised import CrossProducts, Penalised
+from beforehand.stats.models.penalised import CrossProducts, Modes, Penalised
 from beforehand.stats.models.wald import SATTERTHWAITE, BetweenWithin, SameDf, Wald
 
 
@@ -44,16 +44,21 @@ class LinearMixed(Mixed):
         self._products = CrossProducts(self.design, self.weights)
         # The Hessian and Satterthwaite's derivatives step along each variance to the same points.
         self._cached = lru_cache(64)(lambda theta: self._regress(np.array(theta))[0])
+        self._latest = lru_cache(1)(lambda theta: self._penalise(np.array(theta)))
+        self.gradient = self._gradient if self._products.is_dense else None
         self.optimise()
         _, coefficients, self._residuals = self._regress(self.optimum[: self.design.size])
         self.parameters = self._plain.parameters + coefficients
         self.pearson = self._plain.pearson
         self.residual_sd = self.sigma(self.optimum) if data.se is None else None
 
+    def _penalise(self, theta: Floats) -> tuple[Penalised, Modes]:
+        penalised = Penalised(self._products, theta)
+        return penalised, penalised.modes(self._sums)
+
     def _regress(self, theta: Floats) -> tuple[_Criterion, Floats, Floats]:
         """The criterion, the coefficients and the residuals at some θ."""
-        penalised = Penalised(self._products, theta)
-        modes = penalised.modes(self._sums)
+        penalised, modes = self._latest(tuple(theta))
         left = self._gram - self._sums[:, :-1].T @ modes.effects
         information = (left[:, :-1] + left[:, :-1].T) / 2
         log_determinant = 2 * np.log(np.linalg.cholesky(information).diagonal()).sum()
@@ -70,6 +75,18 @@ class LinearMixed(Mixed):
             return self._cached(tuple(at[: self.design.size]))
         except np.linalg.LinAlgError:
             return _Criterion(np.inf, 1.0, np.eye(self.x.shape[1]))
+
+    def _gradient(self, at: Floats) -> Floats:
+        """A search asks for it just after the deviance, so the matrix is already factorised."""
+        if not np.isfinite((criterion := self._criterion(at)).log_determinants):
+            return np.full(self.design.size, np.nan)
+        penalised, modes = self._latest(tuple(at[: self.design.size]))
+        inverse = np.linalg.inv(criterion.information)
+        left = self._gram[:, -1] - self._sums[:, :-1].T @ modes.effects[:, -1]
+        residual = np.append(-inverse @ left, 1.0) / self.sigma(at)
+        weights = np.outer(residual, residual)
+        weights[:-1, :-1] += inverse
+        return penalised.gradient(self._sums, modes, weights)
 
     @property
     def _df(self) -> int:

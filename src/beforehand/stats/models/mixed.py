@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -59,6 +59,8 @@ class Mixed(Solution):
     """A refit has none."""
     weights: Floats
     """Each row's precision at the optimum, given its random effects."""
+    gradient: Callable[[Floats], Floats] | None = None
+    """The deviance's exact gradient in the parameters that a search varies, if there is one."""
 
     def __init__(self, data: ModelData, like: Solution | None = None) -> None:
         self.design = RandomDesign(data.blocks)
@@ -185,19 +187,24 @@ class Mixed(Solution):
         """Where a quasi-Newton search ends, and whether the gradient there is small.
 
         It varies the parameters that `rough_errors` has, and the others are `completed` exactly.
+        If the exact gradient is lost to rounding, as under huge variances, it takes differences.
         """
-        errors = self.rough_errors(start)
+        errors, gradient = self.rough_errors(start), self.gradient
 
         def moved(step: Floats) -> Floats:
             varied = start[: len(errors)] + errors @ step
             return varied if len(varied) == len(start) else self.completed(varied)
 
-        search = scipy.optimize.minimize(
+        minimise = partial(
+            scipy.optimize.minimize,
             lambda step: self.deviance(moved(step)) / 2,
             np.zeros(len(errors)),
             method="BFGS",
             options={"gtol": 1e-4, "eps": 1e-5, "maxiter": 50 + 10 * len(errors)},
         )
+        search = minimise(jac=lambda step: gradient(moved(step)) @ errors / 2) if gradient else None
+        if search is None or not search.success:
+            search = minimise()
         return moved(search.x), bool(search.success)
 
     def _settle(self, at: Floats) -> Optimum | None:

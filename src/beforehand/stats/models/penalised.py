@@ -12,7 +12,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from functools import partial
+from functools import cached_property, partial
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -100,6 +100,19 @@ class RandomDesign:
             own.reshape(-1, len(factor)) @ factor, [] if rest is None else rest @ others
         )
 
+    @cached_property
+    def rest_cells(self) -> tuple[Codes, Codes, Codes]:
+        """The row, the column and the entry of each cell in the transpose of the rest of Λ."""
+        rows, columns, entries = scipy.sparse.find(self._rest_entries)
+        return rows, columns, entries
+
+    def in_theta(self, leading: Floats, rest: Floats | None = None) -> Floats:
+        """A gradient in θ, from those in the leading factor and in the `rest_cells`."""
+        sums = np.bincount(self._corner_entries.ravel(), leading.ravel(), self.size + 1)
+        if rest is not None:
+            sums += np.bincount(self.rest_cells[2], rest, self.size + 1)
+        return sums[1:].astype(np.float64)
+
     def enclosing(self, groups: Codes) -> Codes:
         """For each random effect, the one of these groups that holds all its rows, or else -1."""
         held, starts = groups[self.transposed.indices], self.transposed.indptr[:-1]
@@ -109,6 +122,8 @@ class RandomDesign:
 
 class CrossProducts:
     """Z'WZ, as its block diagonal `corner`, the `side` that adjoins it, and the `rest`."""
+
+    is_dense = True
 
     def __init__(self, design: RandomDesign, weights: Floats) -> None:
         self.design, width = design, design.columns.shape[1]
@@ -122,6 +137,7 @@ class CrossProducts:
                 weighted = _with_values(rest, rest.data * weights.repeat(np.diff(rest.indptr)))
             both, split = _dense_if_full(design.transposed @ weighted), design.corner.shape[0]
             self.side, self.rest = both[:split], both[split:]
+            self.is_dense = isinstance(both, np.ndarray)
 
 
 class Modes(NamedTuple):
@@ -147,7 +163,8 @@ class Penalised:
         self._to_standard = inverse.mT @ half
         if self._rest is not None:
             side = _by_group(half, products.side)
-            left = self._rest @ (self._rest @ (products.rest - side.T @ side)).T
+            self._reduced = self._rest @ (products.rest - side.T @ side)
+            left = self._rest @ self._reduced.T
             log_determinant, self._solve_rest = _factorised_with_identity(left)
             self.log_determinant += log_determinant
 
@@ -163,6 +180,38 @@ class Penalised:
         effects = self._rest.T @ standard
         corner = self._corner_modes(own - side @ effects)
         return Modes(*map(np.concatenate, zip(corner, (standard, effects), strict=True)))
+
+    def gradient(self, sums: Floats, modes: Modes, weights: Floats) -> Floats:
+        """The gradient in θ of log|A| − tr(weights · sums' · effects), for dense products.
+
+        In Λ, that of log|A| is 2Z'WZΛA⁻¹, of which only the diagonal blocks are computed. That of
+        the trace is 2(sums − Z'WZΛu) · weights · u'.
+        """
+        products, (count, width, _) = self._products, self._to_standard.shape
+        (sums, others), (effects, other_effects), (standard, other_standard) = (
+            (each[: count * width], each[count * width :])
+            for each in (sums, modes.effects, modes.standard)
+        )
+
+        def block_sum(left: Floats, right: Floats) -> Floats:
+            """The sum of the diagonal blocks of left · right'."""
+            left, right = (each.reshape(count, width, -1) for each in (left, right))
+            return np.asarray((left @ right.mT).sum(axis=0))
+
+        leading, rest = block_sum(products.corner, self._to_standard), None
+        scores = sums - _by_group(products.corner, effects)
+        if self._rest is not None:
+            scores -= products.side @ other_effects
+            other_scores = others - products.side.T @ effects - products.rest @ other_effects
+            side = (self._rest @ products.side.T).T
+            through = _by_group(self._to_standard, side)
+            solved = self._solve_rest(np.hstack([through.T, self._reduced]))
+            side = side - _by_group(products.corner @ self._factor, through)
+            leading -= block_sum(side, solved[:, : count * width].T)
+            rows, columns, _ = products.design.rest_cells
+            traced = (other_scores @ weights)[columns] * other_standard[rows]
+            rest = solved[rows, count * width + columns] - traced.sum(axis=1)
+        return 2 * products.design.in_theta(leading - block_sum(scores @ weights, standard), rest)
 
     def _corner_modes(self, sums: Floats) -> Modes:
         standard = self._to_standard @ sums.reshape(len(self._to_standard), len(self._factor), -1)
