@@ -98,6 +98,7 @@ def _check_roles(spec: TableSpec, place: str) -> None:
     roles += [("optional", name) for name in spec.optional]
     roles += [("post_treatment", name) for name in spec.post_treatment]
     roles += [("public_ids", name) for name in spec.public_ids]
+    roles += [("describe", name) for name in spec.describe]
     roles += [("ranges", name) for name in spec.ranges]
     roles += [("stack", name) for stack in spec.stack for name in (stack.into, stack.by)]
     roles += [("browse", spec.browse)] if spec.browse else []
@@ -107,6 +108,13 @@ def _check_roles(spec: TableSpec, place: str) -> None:
                 f'{role} names "{name}", which is not under columns; add it there, or '
                 + suggest(name, spec.columns),
                 f"{place}.{role}",
+            )
+    for name in spec.describe:
+        if name in (spec.unit, spec.crossed) or spec.columns[name].kind == "text":
+            raise ContractError(
+                f'"{name}" holds ids or free text, which a summary could give away; to describe '
+                "a category, list its levels under columns",
+                f"{place}.describe",
             )
     if required := identifying.intersection(spec.optional):
         raise ContractError(
@@ -174,8 +182,16 @@ def check_references(plan: Plan) -> None:
     sections = (plan.estimands, plan.gates, plan.verdicts)
     known = {n for members in sections for m in members.values() for n in (m.name, m.family)}
     known |= plan.models.keys() | plan.scripts.keys()
+    known |= contract.define.keys()
+    unlisted = set(contract.define)  # any value of these may have a label
+    for name, column in (
+        pair for spec in contract.tables.values() for pair in spec.columns.items()
+    ):
+        levels = ("false", "true") if column.kind == "boolean" else column.levels
+        known |= {name, *(f"{name}={level}" for level in levels)}
+        unlisted |= set() if levels else {name}
     for name in contract.labels:
-        if name not in known:
+        if name not in known and name.partition("=")[0] not in unlisted:
             raise ContractError(
                 f'nothing is named "{name}"; {suggest(name, known)}', f"labels.{name}"
             )

@@ -37,12 +37,35 @@ def with_default_missing(contract: Contract, written: Container[str]) -> Contrac
     return contract.model_copy(update={"tables": contract.tables | tables}) if tables else contract
 
 
-def with_table_needs(plan: Plan) -> Plan:
-    """Tell each table what reads it."""
+def with_described_optional(plan: Plan) -> Contract:
+    """Let a column be empty if it is only described, so that nobody is dropped for lacking it."""
+    read = {column for term in _terms(plan) for column in term.columns}
+    for table in plan.tables.values():
+        read |= columns_in(table.select, table.expect, *table.exclude.values())
+    for model in plan.models.values():
+        read |= columns_in(model.se, model.weights, model.where)
+        for formula in model.formulas:
+            variables = (formula.outcome, *formula.predictors, *formula.groupings, *formula.strata)
+            read |= columns_in(formula.offset, formula.trials, formula.event)
+            read |= columns_in(*(variable.row for variable in variables))
+    tables = {}
+    for name, spec in plan.contract.tables.items():
+        needed = {*read, *spec.optional, *spec.key, *spec.strata_columns}
+        idle = (column for column in spec.describe if column not in needed)
+        tables[name] = spec.model_copy(update={"optional": (*spec.optional, *idle)})
+    return plan.contract.model_copy(update={"tables": tables})
+
+
+def _terms(plan: Plan) -> Iterator[Term]:
     quantities = [estimand.quantity for estimand in plan.estimands.values()]
     quantities += (clause.quantity for clause in plan.verdict_clauses + plan.gate_clauses)
+    return (term for quantity in quantities for term in terms_in(quantity))
+
+
+def with_table_needs(plan: Plan) -> Plan:
+    """Tell each table what reads it."""
     terms: dict[str, dict[Term, None]] = defaultdict(dict)
-    for term in (term for quantity in quantities for term in terms_in(quantity)):
+    for term in _terms(plan):
         terms[term.table][term] = None
     modelled = {model.table for model in plan.models.values()}
     modelled |= {model.table for model in plan.scripts.values()}

@@ -13,7 +13,11 @@ from beforehand.contract.errors import ContractError, UnknownNameError, at, vali
 from beforehand.contract.looks import expand_looks
 from beforehand.contract.markdown import Blocks, read_blocks
 from beforehand.contract.methods import check_methods
-from beforehand.contract.missing import may_default_to_auto, with_default_missing
+from beforehand.contract.missing import (
+    may_default_to_auto,
+    with_default_missing,
+    with_described_optional,
+)
 from beforehand.contract.models.scripts import SCRIPT_RESAMPLES, without_idle_posterior
 from beforehand.contract.models.section import expand_model
 from beforehand.contract.plan import Plan
@@ -22,7 +26,7 @@ from beforehand.contract.robustness import check_robustness, expand_robustness
 from beforehand.contract.sections import MAIN_TABLE, SECTIONS, Contract, RunSpec, TableSpec
 from beforehand.contract.terms import check_standardised_means
 from beforehand.errors import Refusal, suggest
-from beforehand.nouns import Noun, unit_column, with_plural
+from beforehand.nouns import ROW, Noun, unit_column, with_plural
 
 TableSupplier: TypeAlias = Callable[[RunSpec], tuple[RunSpec, Mapping[str, TableSpec]]]
 """Fills in an experiment's default settings, and gives the tables that it writes."""
@@ -43,6 +47,8 @@ def parse(
         contract = with_derived_strata(_contract(blocks, supplier))
         contract = with_default_missing(contract, blocks.lines)
         plan = resolve(contract)
+        if (eased := with_described_optional(plan)) != contract:
+            plan = resolve(eased)
         check_methods(plan)
         check_standardised_means(plan)
         check_robustness(plan)
@@ -93,16 +99,22 @@ def _contract(blocks: Blocks, supplier: TableSupplier | None) -> Contract:
         sections["robustness"] = expand_robustness(written, sections["tables"], blocks.lines)
     if isinstance(labels := sections.get("labels"), dict):
         nouns = _nouns(labels, sections["tables"])
-        sections |= {"labels": {k: v for k, v in labels.items() if k not in nouns}, "nouns": nouns}
+        labels = {name: label for name, label in labels.items() if name not in nouns}
+        pairs = {name: v for name, v in labels.items() if isinstance(v, list) and len(v) == 2}
+        sections |= {
+            "labels": labels | {name: words for name, (words, _) in pairs.items()},
+            "measured_in": {name: unit for name, (_, unit) in pairs.items()},
+            "nouns": nouns,
+        }
     return validated(Contract, {"title": blocks.title or PurePath(blocks.path).stem, **sections})
 
 
 def _nouns(labels: Mapping[str, Any], tables: Mapping[str, Any]) -> dict[str, Noun]:
-    """Read the labels of the columns that name units: a word, or a word and its plural."""
+    """Read the labels of rows and of the columns that name units: a word, and maybe its plural."""
     specs = [validated(TableSpec, table, f"tables.{name}") for name, table in tables.items()]
     columns = {column for spec in specs for column in (unit_column(spec), spec.crossed)}
     nouns = {}
-    for column in (name for name in labels if name in columns):
+    for column in (name for name in labels if name in (ROW, *columns)):
         match labels[column]:
             case str(one) if one.strip():
                 nouns[column] = with_plural(one.strip())
@@ -143,6 +155,7 @@ def _tables(sections: Mapping[str, Any], supplied: Mapping[str, TableSpec]) -> d
     }
 
 
+_LISTS = ("key", "optional", "missing_codes", "keep", "post_treatment", "public_ids", "describe")
 _KINDS = ("number", "integer", "boolean", "text")
 
 
@@ -150,9 +163,7 @@ def _expand_table(written: Any, supplied: TableSpec | None, place: str) -> Any:
     """Expand a `data` section's shorthands, and merge it over what an experiment supplies."""
     if not isinstance(written, dict):
         return written
-    table = _with_lists(
-        written, "key", "optional", "missing_codes", "keep", "post_treatment", "public_ids"
-    )
+    table = _with_lists(written, *_LISTS)
     if (strata := table.get("strata")) is not None:
         names = strata if isinstance(strata, list) else [strata]
         if not all(isinstance(name, str) for name in names):

@@ -154,6 +154,8 @@ class TableSpec(Value):
     """Columns that were measured after the treatment, which may therefore have changed them."""
     public_ids: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
     """Columns whose ids are not people's, so that reports may show them."""
+    describe: tuple[str, ...] = Field(default=(), exclude_if=is_empty)
+    """Columns, such as age, that the report and the paper summarise in each arm."""
 
     @property
     def given_columns(self) -> dict[str, Column]:
@@ -417,7 +419,9 @@ class Contract(Value):
     log_odds: dict[str, str] = {}
     """For an estimand that is a difference of log-odds, the expression of its baseline."""
     labels: dict[str, str] = {}
-    """Plain words for an estimand, gate or verdict."""
+    """Plain words for an estimand, a gate, a verdict, a column, or a level as `column=level`."""
+    measured_in: dict[str, str] = Field(default={}, exclude_if=is_empty)
+    """The units of measurement that `labels` gives to columns, such as "ms"."""
     nouns: dict[str, Noun] = Field(default={}, exclude_if=is_empty)
     """The words that `labels` gives to the columns that name units."""
     interval: IntervalSpec = IntervalSpec()
@@ -475,6 +479,6 @@ class Contract(Value):
         return (first, *(name for name in others if unit and self.tables[name].unit == unit))
 
 
-_DERIVED = ("title", "nouns", "scripts")
+_DERIVED = ("title", "nouns", "measured_in", "scripts")
 SECTIONS = ("data", *(name for name in Contract.model_fields if name not in _DERIVED))
 """The keys that may stand at the top of a contract block."""
