@@ -48,3 +48,12 @@ def test_the_summary_imports_no_heavy_library():
         "print({'jinja2', 'matplotlib', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", probe], text=True) == "set()\n"
+
+
+def test_a_gate_that_a_pilot_did_not_measure_has_not_failed(draft):
+    gates = "gates:\n  slept by drug: mean(extra) > 5"
+    draft.edit("bayes: false", gates)
+    draft.edit("  n: 10", "  missing: keep")
+    lines = draft.add("patient,drug,extra\np1,first,1\np2,first,2\n", "--pilot").out.splitlines()
+    outcomes = [line[2:11].strip() for line in lines if line[11:].startswith("slept[")]
+    assert outcomes == ["FAILED", "no value"]

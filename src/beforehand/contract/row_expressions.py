@@ -80,10 +80,10 @@ def substituted(row: RowExpression, values: Mapping[RowExpression, RowExpression
     return values.get(row, row)
 
 
-def conjuncts(row: RowExpression | None) -> list[RowExpression]:
-    """The conditions that `and` joins in an expression."""
-    if isinstance(row, RowOperation) and row.operator == "and":
-        return [part for operand in row.operands for part in conjuncts(operand)]
+def conjuncts(row: RowExpression | None, conjunction: str = "and") -> list[RowExpression]:
+    """The conditions that `and`, or else `or`, joins in an expression."""
+    if isinstance(row, RowOperation) and row.operator == conjunction:
+        return [part for operand in row.operands for part in conjuncts(operand, conjunction)]
     return [] if row is None else [row]
 
 

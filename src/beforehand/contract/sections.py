@@ -189,6 +189,11 @@ class TableSpec(Value):
             size = size.each * prod(self.columns[c].level_count for c in self.strata_columns)
         return (size, size) if isinstance(size, int) else size
 
+    def planned_size(self, held: int) -> int:
+        """The size nearest to so many units that the plan allows. With no plan, any will do."""
+        fewest, most = self.size_range or (held, held)
+        return min(max(held, fewest), most)
+
     @property
     def planned_units(self) -> int | None:
         """The units that the study is sure to have, if it goes as planned."""

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence, Sized
 from itertools import islice
 from typing import TYPE_CHECKING
 
-from beforehand.analysis.results import Analysis
+from beforehand.analysis.results import Analysis, GateResult
 from beforehand.audit.results import SoftwareCorrection
 from beforehand.contract import Contract
 from beforehand.report import trust, wording
@@ -269,8 +269,16 @@ def _gates(analysis: Analysis) -> Iterator[str]:
     if shown:
         yield "Gates:"
     for name, gate in shown.items():
-        lead = "  passed  " if gate.passed else "  FAILED  " if gate.at_fault else "  not met "
-        yield from wrapped((name, ": ", wording.gate_finding(gate)), lead)
+        yield from wrapped((name, ": ", wording.gate_finding(gate)), f"  {_outcome(gate):9}")
+
+
+def _outcome(gate: GateResult) -> str:
+    """A pilot may leave out some arms, and a gate that lacks their values has not failed."""
+    if gate.passed:
+        return "passed"
+    if all(check.value is None for check in gate.checks if not check.held) and gate.reason:
+        return "no value"
+    return "FAILED" if gate.at_fault else "not met"
 
 
 def _alerts(result: Result) -> Iterator[str]:

@@ -59,10 +59,9 @@ class Enrolment:
         result can have a say in it.
         """
         assert self._spec.size_range
-        count, most = self._spec.size_range
-        if count < most:
-            count = min(max(len(self._counted(seen)), count), most)
-        return self.first(count)
+        fewest, most = self._spec.size_range
+        held = len(self._counted(seen)) if fewest < most else fewest
+        return self.first(self._spec.planned_size(held))
 
     def first(self, count: int) -> dict[str, Mask]:
         """Each table's rows of the first so many units. With fewer units, all its rows."""

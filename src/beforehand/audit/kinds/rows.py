@@ -135,7 +135,7 @@ def sample_size(study: AuditedStudy) -> Iterator[Detection]:
         # Planned looks provide for stopping early, and for units that come after the stop.
         sizes = None if name in headline.plan.contract.looked_tables else spec.size_range
         held = _units(study.reader, headline, name) if sizes else 0
-        if sizes and held != (planned := min(max(held, sizes[0]), sizes[1])):
+        if sizes and held != (planned := spec.planned_size(held)):
             noun, usable = _noun(headline, name), "usable " * bool(spec.usable)
             registered, actual = (f"{n:,} {usable}{noun.agreeing(n)}" for n in (planned, held))
             extra, first = held > planned, f"the first {planned:,}"

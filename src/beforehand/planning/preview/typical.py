@@ -139,15 +139,8 @@ def _needs(roles: Roles) -> Iterator[Need]:
     for need in (need for borrower in roles.borrowers for need in _needs(borrower)):
         yield from [need] * (columns_in(need.condition) <= table.spec.columns.keys())
     yield from (Need(condition, 1, 1, _ESSENTIAL) for condition in essential)
-    yield from (Need(part, 0, 0, 1) for rule in table.exclude.values() for part in _ways(rule))
-
-
-def _ways(rule: RowExpression) -> Iterator[RowExpression]:
-    """The conditions that `or` joins."""
-    if isinstance(rule, RowOperation) and rule.operator == "or":
-        yield from (way for operand in rule.operands for way in _ways(operand))
-    else:
-        yield rule
+    for rule in table.exclude.values():
+        yield from (Need(part, 0, 0, 1) for part in conjuncts(rule, "or"))
 
 
 def _constants(name: str, needs: Sequence[Need], operators: Sequence[str]) -> list[Any]:
