@@ -3,9 +3,15 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_MOST_CHOICES = 30
+
 
 class Refusal(Exception):  # noqa: N818 - the domain's word
     """The input or the call was refused. The message says what is wrong, where, and what to do."""
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """Cross between processes without `__init__`, whose arguments a subclass may change."""
+        return type(self).__new__, (type(self), *self.args), self.__dict__
 
     def _render_traceback_(self) -> list[str]:
         """IPython shows this in place of the frames, since the mistake is in none of them."""
@@ -24,12 +30,12 @@ def missing_extra(extra: str, purpose: str) -> Refusal:
     )
 
 
-def suggest(word: str, known: Iterable[str]) -> str:
+def suggest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     """The end of a message about an unknown name: the nearest known one, or the choices."""
     by_folded = {name.casefold(): name for name in known}
-    if near := get_close_matches(word.casefold(), by_folded, n=1):
+    if near := get_close_matches(word.casefold(), by_folded, n=1, cutoff=cutoff):
         return f'did you mean "{by_folded[near[0]]}"?'
     names = list(by_folded.values())
     if not names:
         return "none is registered"
-    return "choose from " + ", ".join(names[:12]) + (", …" if len(names) > 12 else "")
+    return "choose from " + ", ".join(names[:_MOST_CHOICES]) + ", …" * (len(names) > _MOST_CHOICES)

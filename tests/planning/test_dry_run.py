@@ -96,7 +96,7 @@ def test_an_acceptance_that_nothing_calls_for_is_noted(tmp_path):
     ("entry", "cause"),
     [
         ("estimands: {e: mean(y where the week > 2)}", "backticks, as in `the week`"),
-        ("estimands: {e: variance(y)}", "a model with a script"),
+        ("estimands: {e: gini(y)}", "a model with a script"),
         ("estimands: {e: corr(y, se)}", "a comma"),
         ("models: {fit: y ~ a | site}", r"fixed effect of each group write \+ factor"),
         ("models: {fit: y ~ a + us(week | id)}", "structure of covariance"),

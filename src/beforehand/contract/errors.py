@@ -7,7 +7,8 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from beforehand.errors import Refusal, suggest
+from beforehand.contract.idioms import advice, fix_for
+from beforehand.errors import Refusal
 
 
 class ContractError(Refusal):
@@ -22,7 +23,7 @@ class UnknownNameError(ContractError):
     """A name that nothing of its `kind`, such as "table" or "column", has."""
 
     def __init__(self, kind: str, name: str, known: Iterable[str], place: str = "") -> None:
-        super().__init__(f'no {kind} "{name}"; {suggest(name, known)}', place)
+        super().__init__(f'no {kind} "{name}"; {fix_for(kind, name, known)}', place)
         self.kind = kind
 
 
@@ -59,6 +60,7 @@ _EXPECTED = {
     "less_than": "less than {lt}",
     "less_than_equal": "at most {le}",
 }
+_ANALYSIS = ("tables", "models", "interval")  # whose keys other programs have too
 
 
 def validated(model: type[ModelT], value: object, place: str = "") -> ModelT:
@@ -70,11 +72,12 @@ def validated(model: type[ModelT], value: object, place: str = "") -> ModelT:
     path = [str(step) for step in first["loc"]]
     where = ".".join(filter(None, [place, *path]))
     name = re.sub(r"^tables\.(?=data\b)", "", where)  # as a `data` section writes it
-    context = first.get("ctx", {})
+    context, (section, *keys) = first.get("ctx", {}), where.split(".")
     if path and path[-1].count(")") > path[-1].count("("):
         message = f"""a comma before "{path[-1]}" ends the value in {{braces}}; quote it"""
     elif first["type"] == "extra_forbidden":
-        message = f'no key "{path[-1]}" here; {suggest(path[-1], _keys(model, path[:-1]))}'
+        fix = fix_for(f"key of {section}", path[-1], _keys(model, path[:-1]))
+        message = f'no key "{path[-1]}" here; {fix}'
     elif first["type"] == "missing":
         message = f"{name} is missing; add it"
     elif expected := _EXPECTED.get(first["type"]):
@@ -83,6 +86,9 @@ def validated(model: type[ModelT], value: object, place: str = "") -> ModelT:
     else:
         given = "" if isinstance(first["input"], dict) else f" is {first['input']!r}"
         message = f"{name}{given}: {context.get('error', first['msg'])}"
+    is_value = section in _ANALYSIS and keys and first["type"] not in ("extra_forbidden", "missing")
+    if is_value and (better := advice(keys[-1], str(first["input"]))):
+        message += f"; {better}"
     raise ContractError(message, where)
 
 

@@ -14,6 +14,7 @@ from beforehand.contract.families import (
     named_levels,
 )
 from beforehand.contract.forks import gate_named
+from beforehand.contract.idioms import advice, unknown_function
 from beforehand.contract.joins import NeedsJoin
 from beforehand.contract.limits import SizeGuard
 from beforehand.contract.models.terms import ModelTermResolver
@@ -91,6 +92,11 @@ class EstimandResolver:
 
     def members(self, node: Node, bound: Bound) -> list[Estimand]:
         """The members that a name picks. A column that is neither named nor bound gives all."""
+        if node.selectors and node.value not in self._written and self._terms.is_column(node.value):
+            raise ContractError(
+                f'"{node.value}" is a column, so "{node.source}" picks nothing; to pick its rows, '
+                f'write mean({node.value} where group == "a")'
+            )
         axes, members = self.family(node.value)
         picked = {c: [level] for c, level in bound.items()} | named_levels(node, axes)
         choices = {column: picked.get(column, levels) for column, levels in axes.items()}
@@ -157,9 +163,16 @@ class EstimandResolver:
         if node.kind == "call" and name not in (*FUNCTIONS, *_REDUCTIONS):
             known = (*ESTIMATORS, *FUNCTIONS, *_REDUCTIONS, PREDICTION.name)
             raise ContractError(
-                f'no function "{name}" is built in, though a model with a script can give any '
-                f"statistic; {suggest(name, known)}"
+                f'no function "{name}" is built in; {unknown_function(name, known)}'
+                + "; any other statistic needs a model with a script"
+                * (not advice("function", name))
             )
+        if node.kind == "^":
+            raise ContractError(f'an estimate takes no power, as in "{node.source}"; write X * X')
+        if node.kind == "text":
+            raise ContractError(f"{node.source} is text; write a name without quotes")
+        if node.table in self.models.models:
+            raise ContractError(f'write "{node.source}" as {node.table}[{node.value}]')
         if name not in OPERATORS or node.where or (name in FUNCTIONS and node.operands[1:]):
             raise ContractError(
                 f'"{node.source}" is not a number; use arithmetic on terms and estimands'

@@ -18,6 +18,7 @@ from ruamel.yaml.nodes import MappingNode, ScalarNode, SequenceNode
 
 from beforehand.contract import limits
 from beforehand.contract.errors import ContractError, RegistrationError
+from beforehand.contract.idioms import with_backticks
 from beforehand.contract.sections import SECTIONS, TableSpec
 from beforehand.errors import Refusal
 
@@ -26,6 +27,11 @@ _TYPED_SECTIONS = ("run", "interval", "bayes")
 # These merge at any depth. In the others, a name under the section may be given only once.
 _DEEP_SECTIONS = ("data", "tables", "run", "bayes")
 _ROW_RULES = ("exclude", "select", "expect", "missing_codes", "ranges")
+_NAMING = re.compile(r"(?:(?:data|tables\.[^.]+)\.columns|define|estimands)\.(.+?)(?: by .+)?")
+_EXPRESSION = re.compile(
+    r"(define|estimands|gates|verdicts|models)\.|.*\.(exclude\.|select|expect)"
+)
+NEGATED = 'YAML takes a "!" at the start of a value for a tag, and drops it; write not'
 
 
 @dataclass
@@ -36,6 +42,10 @@ class Blocks:
     title: str = ""
     sections: dict[str, Any] = field(default_factory=dict)
     lines: dict[str, int] = field(default_factory=dict)
+    texts: dict[str, str] = field(default_factory=dict)
+    """Each single value as it was written, by its place."""
+    tagged: list[int] = field(default_factory=list)
+    """The lines of values that start with "!". Earlier releases froze them, so they are read."""
 
     @contextmanager
     def placing_errors(self) -> Iterator[None]:
@@ -47,7 +57,21 @@ class Blocks:
             while place and place not in self.lines:
                 place = place.rpartition(".")[0]
             line = self.lines.get(place, min(self.lines.values(), default=1))
-            raise self.at_line(line, str(fault)) from None
+            raise self.at_line(line, self._bare_name(place) or str(fault)) from None
+
+    def _bare_name(self, place: str) -> str | None:
+        """The cause of a fault in an expression that holds a name such as `Reaction Time` bare."""
+        places = (place, place.removeprefix("tables."), f"{place}.require")
+        text = next(filter(None, map(self.texts.get, places)), "")
+        # A formula's names may hold dots, as in R. An entry may be named after its own expression.
+        plain = r"[^\W\d][\w.]*" if place.startswith("models.") else r"[^\W\d]\w*"
+        names = (m[1] for m in map(_NAMING.fullmatch, self.lines) if m and m[0] != place)
+        odd = [n for n in names if any(map(str.isalpha, n)) and not re.fullmatch(plain, n)]
+        if not _EXPRESSION.match(place) or (mended := with_backticks(text, odd)) == text:
+            return None
+        if mended.startswith("`"):
+            mended = "'" + mended.replace("'", "''") + "', with the quotes, which YAML then needs"
+        return f"a name that holds a space or a sign goes in backticks; write {mended}"
 
     def at_line(self, line: int, cause: str) -> RegistrationError:
         return RegistrationError(self.path, line, cause)
@@ -124,14 +148,30 @@ def _contract_key(source: str) -> str | None:
     return None
 
 
+def _not_yaml(line: str, problem: str | None) -> str:
+    opening = line.partition(": ")[2].lstrip()[:1]
+    if opening == "!":
+        return NEGATED
+    if opening in ("`", '"', "'"):
+        return (
+            f"this is not YAML ({problem}); put a value that starts with a quote or a backtick "
+            "wholly in 'single quotes', as in '`Reaction Time` < 200'"
+        )
+    return (
+        f"this is not YAML ({problem}); indent with spaces, close every bracket, and put a value "
+        """that holds ": ", or a member[level] within a [list], in 'single quotes'"""
+    )
+
+
 class _Reader:
     def __init__(self, blocks: Blocks) -> None:
         self._blocks = blocks
         self._yaml = YAML(typ="safe", pure=True)
         self._first_line = self._values = 0
+        self._source = ""
 
     def read(self, source: str, first_line: int) -> None:
-        self._first_line = first_line
+        self._first_line, self._source = first_line, source
         try:
             root = self._yaml.compose(source.replace("\N{NO-BREAK SPACE}", " "))
             if root is not None and not isinstance(root, MappingNode):
@@ -141,11 +181,10 @@ class _Reader:
         except RecursionError:
             raise self._too_deep() from None
         except MarkedYAMLError as error:
+            number = error.problem_mark.line if error.problem_mark else 0
+            line = "".join(source.splitlines()[number : number + 1])
             raise self._blocks.at_line(
-                first_line + (error.problem_mark.line if error.problem_mark else 0),
-                f"this is not YAML ({error.problem}); indent with spaces, close every bracket, "
-                'and put a value that holds ": ", or a member[level] within a [list], in '
-                "'single quotes'",
+                first_line + number, _not_yaml(line, error.problem)
             ) from None
         except (YAMLError, ValueError) as error:
             problem = str(error).splitlines()[0]
@@ -185,6 +224,9 @@ class _Reader:
             items = [self._value(item, (*path, str(i))) for i, item in enumerate(node.value)]
             flat = path == ("exclusive",) and items and not isinstance(items[0], list)
             return [items] if flat else items
+        self._blocks.texts[".".join(path)] = node.value
+        if re.match("![^!]", self._source[node.start_mark.index : node.start_mark.index + 2]):
+            self._blocks.tagged.append(self._first_line + node.start_mark.line)
         unclosed = not node.style and node.value.count("(") > node.value.count(")")
         if unclosed and path[0] in ("models", "robustness"):
             raise self._blocks.at_line(

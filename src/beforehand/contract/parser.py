@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 
 from beforehand.contract.derived_strata import with_derived_strata
 from beforehand.contract.errors import ContractError, UnknownNameError, at, validated
+from beforehand.contract.idioms import advice
 from beforehand.contract.looks import expand_looks
-from beforehand.contract.markdown import Blocks, read_blocks
+from beforehand.contract.markdown import NEGATED, Blocks, read_blocks
 from beforehand.contract.methods import check_methods
 from beforehand.contract.missing import (
     may_default_to_auto,
@@ -82,6 +83,8 @@ def _read(text: str, path: str | PurePath) -> Blocks:
 
 
 def _contract(blocks: Blocks, supplier: TableSupplier | None) -> Contract:
+    if blocks.tagged:
+        raise blocks.at_line(blocks.tagged[0], NEGATED)
     for name in blocks.sections:
         if name not in SECTIONS:
             raise UnknownNameError("section", name, SECTIONS, name)
@@ -281,9 +284,8 @@ def _column(written: Any, place: str) -> dict[str, Any]:
         numbers = [_number(level) for level in written]
         return {"kind": "levels", "levels": written, "numbers": [] if None in numbers else numbers}
     if (kind := str(written).lower()) not in _KINDS:
-        raise ContractError(
-            f'no column type "{written}"; list its [levels], or {suggest(kind, _KINDS)}', place
-        )
+        fix = advice("column type", kind) or f"list its [levels], or {suggest(kind, _KINDS)}"
+        raise ContractError(f'no column type "{written}"; {fix}', place)
     return {"kind": kind}
 
 

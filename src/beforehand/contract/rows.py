@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from beforehand.contract.errors import ContractError, UnknownNameError, at
+from beforehand.contract.idioms import unknown_function
 from beforehand.contract.joins import Joined, NeedsJoin
 from beforehand.contract.limits import SizeGuard
 from beforehand.contract.row_expressions import (
@@ -204,7 +205,9 @@ class RowScope:
             known = [*ROW_FUNCTIONS, *GROUP_SUMMARIES]
             if name in GROUP_SUMMARIES:
                 raise _misused(call)
-            raise ContractError(f'no function "{name}" on rows; {suggest(name, known)}')
+            raise ContractError(
+                f'no function "{name}" works on rows; {unknown_function(name, known)}'
+            )
         if call.where or (count == 1) != (ROW_FUNCTIONS[name] == "X"):
             raise ContractError(f'write "{call.source}" as {name}({ROW_FUNCTIONS[name]})')
         if name == "empty":

@@ -212,7 +212,7 @@ class TableSpec(Value):
 
 def _registered_family(name: str) -> str:
     if name not in FAMILIES:
-        raise ValueError(f'no family "{name}"; {suggest(name, FAMILIES)}')
+        raise ValueError(suggest(name, FAMILIES))
     return name
 
 

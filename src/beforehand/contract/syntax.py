@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from beforehand.contract import limits
 from beforehand.contract.errors import ContractError
+from beforehand.contract.idioms import QUOTED, idiom_in
 
 KEYWORDS = frozenset({"and", "or", "not", "in", "where", "within", "at", "true", "false"})
 NAME = r"[^\W\d]\w*"
-QUOTED = r"\"[^\"]*\"|'[^']*'|“[^”]*”|‘[^’]*’"
 _TOKEN = re.compile(
     rf"""\s*(?:
       (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
@@ -27,20 +27,18 @@ _SELECTOR = re.compile(
     rf"\s*(?:(?P<column>`[^`]+`|[^=,\"'“‘]+)=\s*)?(?:(?P<quoted>{QUOTED})\s*|(?P<bare>[^,]+))(?:,|$)"
 )
 _SAME_SIGN = {"−": "-", "–": "-", "×": "*", "**": "^", "≤": "<=", "≥": ">=", "≠": "!="}
-_STRAY_FIXES = {
-    "&": "write and",
-    "|": "write or",
-    "!": "write not",
-    "≈": "give it a bound: within ±B",
-    "~": "give it a bound: within ±B",
-    '"': "close the quotation",
-    "'": "close the quotation",
-}
+
+
+def unreadable(source: str, otherwise: str, *, formula: bool = False) -> ContractError:
+    """The error for a text that cannot be parsed. It names any idiom of another program."""
+    if idiom := idiom_in(source, formula=formula):
+        return ContractError(f'cannot read "{idiom.text}" in "{source}"; {idiom.fix}')
+    return ContractError(otherwise)
 
 
 def lone_equals(source: str) -> ContractError:
     """The error for an `=` anywhere but in an argument that may be named."""
-    return ContractError(f'unexpected "=" in "{source}"; to compare, write ==')
+    return unreadable(source, f'unexpected "=" in "{source}"; to compare, write ==')
 
 
 class Selector(NamedTuple):
@@ -67,8 +65,9 @@ def tokenise(source: str) -> Iterator[Token]:
         text, start, position = match[kind], match.start(kind), match.end()
         selectors: tuple[Selector, ...] = ()
         if kind == "stray":
-            fix = _STRAY_FIXES.get(text, "remove it, or put a name that holds it in `backticks`")
-            raise ContractError(f'unexpected "{text}" in "{source}"; {fix}')
+            fix = "remove it, or put a name that holds it in `backticks`"
+            fix = "close the quotation" if text in "\"'" else fix
+            raise unreadable(source, f'unexpected "{text}" in "{source}"; {fix}')
         if kind == "sign" and text[0] == "+" and len(text) > 1:
             # After `within` this is ±; anywhere else it is a plus and then a minus.
             kind, position = ("±", position) if previous == "within" else ("+", start + 1)
@@ -190,7 +189,9 @@ class _Parser:
         before, fix = self.tokens[max(self.position, 1) - 1], ""
         if token is not before and token.kind == before.kind == "name":
             fix = f"; put a name that holds spaces in backticks, as in `{before.text} {token.text}`"
-        return ContractError(f'expected {wanted} but found {actual} in "{self.source}"{fix}')
+        return unreadable(
+            self.source, f'expected {wanted} but found {actual} in "{self.source}"{fix}'
+        )
 
     def since(self, first: int) -> str:
         return self.source[self.tokens[first].start : self.tokens[self.position - 1].end]

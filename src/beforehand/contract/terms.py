@@ -91,7 +91,9 @@ class TermResolver:
         if not estimator.takes(len(call.operands)) or own_rows != bool(
             estimator.compares_groups and call.where
         ):
-            raise ContractError(f'write "{call.source}" as {estimator.usage}')
+            of_cells = estimator is MEAN and call.operands[1:] and not own_rows
+            other = ", or as mean(average(A, B, …)) for the mean of a row's cells" * bool(of_cells)
+            raise ContractError(f'write "{call.source}" as {estimator.usage}{other}')
         scope = self.scope_of(call)
         make = self._comparison if estimator.compares_groups else self._summary
         term = make(call, bound, scope)

@@ -8,11 +8,12 @@ from dataclasses import replace
 from math import log, prod
 
 from beforehand.contract.errors import ContractError
+from beforehand.contract.idioms import QUOTED
 from beforehand.contract.models.grammar import DOTTED_NAME, WrittenFormula, WrittenRandom
 from beforehand.contract.plan import FormulaTerm, ModelFormula, RandomTerm, Variable
 from beforehand.contract.row_expressions import RowExpression, RowOperation
 from beforehand.contract.rows import RowScope
-from beforehand.contract.syntax import QUOTED, Node, parse_expression
+from beforehand.contract.syntax import Node, parse_expression
 from beforehand.stats.models import MOST_COEFFICIENTS, MOST_VARIANCES
 from beforehand.stats.models.family import Family
 from beforehand.stats.models.registry import names_of

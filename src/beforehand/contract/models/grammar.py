@@ -12,7 +12,8 @@ from typing import NamedTuple, TypeAlias
 
 from beforehand.contract import limits
 from beforehand.contract.errors import ContractError
-from beforehand.contract.syntax import QUOTED
+from beforehand.contract.idioms import QUOTED
+from beforehand.contract.syntax import unreadable
 
 DOTTED_NAME = r"[^\W\d][\w.]*"
 _TOKEN = re.compile(
@@ -34,8 +35,8 @@ _FIXES = {
     "variable": "join terms with +, and put a name that holds spaces in `backticks`",
 }
 
-_COVARIANCES = {"us", "unstr", "cs", "csh", "ar1", "ar1h", "toep", "toeph", "ad", "adh", "diag"}
-"""Structures of covariance, as mmrm, glmmTMB and brms name them."""
+_COVARIANCES = re.compile(r"us|unstr|csh?|ar1h?|toeph?|adh?|diag|cor(AR1|CAR1|ARMA|Symm|CompSymm)")
+"""Structures of covariance, as mmrm, glmmTMB, brms and nlme name them."""
 
 Product: TypeAlias = tuple[str, ...]
 """The variables of one term. The intercept has none."""
@@ -107,10 +108,8 @@ class _FormulaParser:
         token = self.tokens[self.position]
         seen = "nothing more" if token.kind == "end" else f'"{token.text}"'
         fix = _FIXES.get(token.kind, "put arithmetic and conditions inside I(), as in I(x > 3)")
-        raise ContractError(
-            f'expected {wanted} but found {seen} in "{self.source}"'
-            + ("" if token.kind == "end" else f"; {fix}")
-        )
+        message = f'expected {wanted} but found {seen} in "{self.source}"'
+        raise unreadable(self.source, message + f"; {fix}" * (token.kind != "end"), formula=True)
 
     def formula(self) -> WrittenFormula:
         tilde = next((at for at, token in enumerate(self.tokens) if token.kind == "~"), 0)
@@ -118,8 +117,13 @@ class _FormulaParser:
             raise ContractError(
                 f'write "{self.source}" as OUTCOME ~ PREDICTORS, as in post ~ group + pre'
             )
-        if call := re.match(r"(g?lmer|g?lm|aov|coxph|clmm?|polr|brm|rma) ?\(", self.source):
-            raise ContractError(f"give the formula alone, without {call[1]}( and its arguments")
+        outcome = [token.kind for token in self.tokens[:tilde]]
+        if outcome[:2] == ["variable", "("] and outcome.count("(") > outcome.count(")"):
+            call = self.tokens[0].text
+            raise ContractError(f"give the formula alone, without {call}( and its arguments")
+        if outcome[-1] == "=" or "|" in outcome:
+            message = f'the outcome of "{self.source}" must be a column, or an expression'
+            raise unreadable(self.source, message, formula=True)
         self.position = tilde + 1
         random: list[WrittenRandom] = []
         terms = self.with_intercept(random)
@@ -201,10 +205,11 @@ class _FormulaParser:
             *_, (closing, _) = self.inside_brackets()
             last, self.position = self.tokens[closing], closing + 1
         text = self.source[first.start : last.end]
-        if first.text in _COVARIANCES and last is not first:
+        if _COVARIANCES.fullmatch(first.text) and last is not first:
             raise ContractError(
                 f'"{text}" is a structure of covariance, which no formula here has; fit it in a '
-                "model with a script, or use random effects, as in (1 + TIME | UNIT)"
+                "model with a script, as the manual's recipe for mmrm does, or use random effects, "
+                "as in (1 + TIME | UNIT)"
             )
         return [(self.variables.setdefault(spelling(text), text),)]
 

@@ -49,7 +49,8 @@ def expand_model(written: Any) -> Any:
     model = dict(written)
     if isinstance(family := model.get("family"), str):
         name = family.lower().replace(" ", "_")
-        model["family"] = next((f.name for f in FAMILIES.values() if name in f.synonyms), name)
+        meant = (f.name for f in FAMILIES.values() if name in (f.name, *f.synonyms))
+        model["family"] = next(meant, family)
     if isinstance(errors := model.get("errors"), str):
         model["errors"] = errors.lower()
     if isinstance(fallback := model.get("fallback"), str):
