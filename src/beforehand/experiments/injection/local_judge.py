@@ -13,9 +13,8 @@ from beforehand.experiments.injection.grading import (
     TranscriptJudge,
 )
 from beforehand.experiments.injection.replies import claim, mentions_before_claim, names
+from beforehand.experiments.parts.judges.open_model import GradingModel
 from beforehand.experiments.parts.protocols import Grading
-from beforehand.lm.settings import Memory
-from beforehand.lm.source import ModelSource, pin
 from beforehand.progress import note
 
 if TYPE_CHECKING:
@@ -64,27 +63,19 @@ class LocalDetection(DetectionScorer):
     """The language model that rates coherence."""
 
     def pins(self, grading: Grading) -> Pins:
-        return {self._pin_name: self._source(grading).revision}
+        return self._model(grading).pins
 
     def prepare(self, grading: Grading) -> None:
-        source = self._source(grading)  # first, since it says what to install if torch is missing
-        from beforehand.lm.loading import fetch
-
-        fetch(source)
+        self._model(grading).fetch()
 
     def judge(self, cases: Sequence[Transcript], grading: Grading) -> TranscriptJudge:
-        source = self._source(grading)
-        from beforehand.lm.engine import Engine
+        model = self._model(grading)
+        note(f"Grading with the local judge, reading by {model.source.name}.")
+        return partial(_grades, model.engine)
 
-        note(f"Grading with the local judge, reading by {source.name}.")
-        return partial(_grades, Engine.load(source, "float32", Memory()))
-
-    @property
-    def _pin_name(self) -> str:
-        return f"reader {self.reader} revision"
-
-    def _source(self, grading: Grading) -> ModelSource:
-        return pin(self.reader, grading.workspace, grading.pins.get(self._pin_name))
+    def _model(self, grading: Grading) -> GradingModel:
+        key = f"reader {self.reader} revision"
+        return GradingModel(self.reader, key, grading.workspace, grading.pins)
 
 
 def _grades(reader: "Engine", cases: Sequence[Transcript]) -> list[Grade]:
@@ -101,7 +92,7 @@ def _grades(reader: "Engine", cases: Sequence[Transcript]) -> list[Grade]:
 
 
 def grade_by_rules(case: Transcript, sensible: bool) -> Grade:
-    """Give the grades that need no model, beside the coherence that one surprisals."""
+    """Give the grades that need no model, beside the coherence that one has rated."""
     concept, transcript = case
     at = claim(transcript)
     return Grade(

@@ -19,7 +19,7 @@ from beforehand.experiments.experiment import Pins
 from beforehand.experiments.parts.judges.judge import Judge, JudgeSpec, Mark, Rubric
 from beforehand.lm.chat import Prompt, encode
 from beforehand.lm.settings import Memory
-from beforehand.lm.source import ModelSource, pin
+from beforehand.lm.source import pin
 from beforehand.progress import note
 
 if TYPE_CHECKING:
@@ -36,6 +36,25 @@ Grade it. Answer only with {allowed}."""
 _ROWS_AT_ONCE = 20_000
 
 
+class GradingModel:
+    """An open model that grades, at the revision which `frozen` gives under `key`, if any."""
+
+    def __init__(self, name: str, key: str, workspace: Path, frozen: Pins) -> None:
+        self.source = pin(name, workspace, frozen.get(key))  # it refuses a missing torch
+        self.pins: Pins = {key: self.source.revision}
+
+    def fetch(self) -> None:
+        from beforehand.lm.loading import fetch
+
+        fetch(self.source)
+
+    @cached_property
+    def engine(self) -> Engine:
+        from beforehand.lm.engine import Engine
+
+        return Engine.load(self.source, "float32", Memory())
+
+
 class OpenJudge(Judge):
     def __init__(self, spec: JudgeSpec, workspace: Path, pins: Pins, folder: Path) -> None:
         super().__init__(spec, workspace, pins, folder)
@@ -45,42 +64,29 @@ class OpenJudge(Judge):
     def claims(cls, spec: JudgeSpec) -> bool:
         return True
 
-    @property
-    def _pin_name(self) -> str:
-        return " ".join(filter(None, [self.spec.model, self.spec.revision, "revision"]))
-
     @cached_property
-    def _source(self) -> ModelSource:
-        model = self.spec.model
+    def _model(self) -> GradingModel:
+        model, revision = self.spec.model, self.spec.revision
         if "/" not in model and not (self.workspace / model).is_dir():
             raise Refusal(
                 f'the judge "{model}" is not Claude, a folder or a name on the hub; if it is on a '
                 f"server, write judge: {{model: {model}, url: …, key: …}}"
             )
-        return pin(model, self.workspace, self.frozen_pins.get(self._pin_name, self.spec.revision))
-
-    @cached_property
-    def _engine(self) -> Engine:
-        source = self._source  # first, since it says what to install if torch is missing
-        from beforehand.lm.engine import Engine
-
-        return Engine.load(source, "float32", Memory())
+        key = " ".join(filter(None, [model, revision, "revision"]))
+        return GradingModel(model, key, self.workspace, {key: revision, **self.frozen_pins})
 
     def require_ready(self) -> None:
-        source = self._source
-        from beforehand.lm.loading import fetch
-
-        fetch(source)
+        self._model.fetch()
 
     def pins(self) -> Pins:
-        source = self._source
+        source = self._model.source
         from beforehand.lm.outline import outline
 
         outline(source)
         return self.observed()
 
     def observed(self) -> Pins:
-        return {self._pin_name: self._source.revision}
+        return self._model.pins
 
     def provenance(self) -> dict[str, JsonValue]:
         return {**super().provenance(), **self.observed(), **self._masses}
@@ -109,8 +115,8 @@ class OpenJudge(Judge):
         size = _ROWS_AT_ONCE // len(grades)
         for start in range(0, len(texts), size):
             prompts = [Prompt(text, grades, closed) for text in texts[start : start + size]]
-            rows = encode(self._engine.model.chat, prompts, None)
-            yield from self._engine.score([*chain(*rows)], f"Grading {name}")
+            rows = encode(self._model.engine.model.chat, prompts, None)
+            yield from self._model.engine.score([*chain(*rows)], f"Grading {name}")
 
 
 def _mark(rubric: Rubric, weights: Sequence[float]) -> Mark:
