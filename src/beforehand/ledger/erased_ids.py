@@ -17,6 +17,7 @@ from io import StringIO
 from itertools import cycle
 from json.encoder import encode_basestring_ascii as _quoted
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from pydantic import Field
 
@@ -33,6 +34,8 @@ _WORD = re.compile(r"[^\W_]+")
 _WORDS = re.compile(r"[^\W\d_]+(?:[ -][^\W\d_]+)*")
 _START, _END = r"(?<![^\W_])", r"(?![^\W_]|[\u0300-\u036f]|\.\d)"
 _KEYED = "-keyed"
+_SEARCHED: WeakKeyDictionary[Record, int] = WeakKeyDictionary()
+"""Each record's length when git was last searched for its erased ids. What was found is on disk."""
 _LABELS = "id|unit|participant|patient|subject|sub|person|respondent|item"
 
 
@@ -128,8 +131,9 @@ class ErasedIds:
         self._private = _Private()
         with suppress(FileNotFoundError, ValueError):
             self._private = _Private.model_validate_json(self._path.read_bytes())
-        if self._unknown():
+        if self._unknown() and _SEARCHED.get(record) != len(record.entries):
             self._learn_from_git()
+            _SEARCHED[record] = len(record.entries)
 
     def _known(self) -> list[_Known]:
         public = (
