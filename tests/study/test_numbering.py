@@ -1,4 +1,5 @@
 import json
+import pickle
 import re
 import zipfile
 
@@ -7,7 +8,11 @@ import pandas as pd
 import pytest
 
 from beforehand import Study
-from beforehand.study.numbering import Numbering
+from beforehand.contract import parse
+from beforehand.experiments.catalogue import supply
+from beforehand.study.numbering import Numbering, private_columns
+from beforehand.study.register.new import template_text
+from beforehand.tables.phrases import Phrase, Quoted
 from tests.workspace import SLEEP, Workspace, sleep_rows
 
 CONTRACT = """\
@@ -91,6 +96,31 @@ def test_an_id_that_is_a_small_number_or_a_word_changes_nothing_else(tmp_path):
     assert not re.search("#", " ".join(each.summary for each in result.deviations))
 
 
+def test_ids_that_differ_only_where_a_message_cuts_them_short_keep_their_own_numbers(tmp_path):
+    result = eventful(tmp_path, [f"{'x' * 60}{n}" for n in range(14)]).result()
+    assert result.mends[0].cells[0].startswith("person=#3, drug=a, y: ")
+
+
+def test_an_id_that_a_correction_brings_is_hidden_too(tmp_path):
+    text = CONTRACT.replace("KIND", "integer").replace("browse: said", "crossed: said")
+    Workspace(tmp_path, re.sub(r"(models|  adjusted): .*\n", "", text))
+    rows = visits(range(7001, 7015)).assign(said="Ann")
+    study = Study("study", tmp_path)
+    study.freeze()
+    study.add(rows)
+    study.correct(rows[:2].assign(said="Bob"), "A slip.")
+    result = study.result()
+    assert result.mends[0].cells[0] == "person=#1, drug=a, said: #2 → #16"
+
+
+def test_a_phrase_keeps_its_fields_on_the_way_to_another_process():
+    phrase = pickle.loads(pickle.dumps(Phrase("no row for id=", Quoted("id", "7"))))
+    assert (phrase, phrase.written(lambda cell: cell.column)) == (
+        "no row for id=7",
+        "no row for id=id",
+    )
+
+
 @pytest.mark.parametrize(
     ("text", "shown"),
     [
@@ -118,6 +148,16 @@ def test_ids_that_are_not_peoples_are_shown(tmp_path, unit, setting, first):
     space.add(sleep_rows().replace("patient", unit))
     assert space.result()["estimands"]["gain"]["unit_values"][first] == pytest.approx(1.2)
     assert space.answer("ids")["ids"].get("#1") == ("p0" if first == "#1" else None)
+
+
+@pytest.mark.parametrize("template", ["generic-agent", "concept-injection"])
+def test_an_experiments_tables_say_that_their_ids_are_public(template):
+    contract = parse(template_text(template), "template.md", supply)
+    assert private_columns(contract.model_copy(update={"run": None})) == []
+    unsaid = {n: spec.model_copy(update={"public_ids": ()}) for n, spec in contract.tables.items()}
+    frozen_earlier = contract.model_copy(update={"tables": unsaid})
+    assert private_columns(frozen_earlier) == []
+    assert private_columns(frozen_earlier.model_copy(update={"run": None}))
 
 
 def test_a_report_that_printed_the_ids_still_verifies(tmp_path, monkeypatch):

@@ -18,8 +18,9 @@ from beforehand.ledger.events import Batch, Corrected, Recorded, Source
 from beforehand.ledger.history import Attempt, Dated, History, SourceRows
 from beforehand.ledger.record import Record
 from beforehand.tables import storage
-from beforehand.tables.groups import Codes, Mask, cell_text, group_codes
+from beforehand.tables.groups import Codes, Mask, group_codes, quoted
 from beforehand.tables.matching import positions_in
+from beforehand.tables.phrases import Phrase, Quoted
 
 _MOST_LOADED = 4
 _LOADED: WeakKeyDictionary[Record, list[_LoadedFiles]] = WeakKeyDictionary()
@@ -198,13 +199,11 @@ def changed_cells(record: Record, correction: Dated[Corrected], spec: TableSpec)
     positions = positions_in(held, new, event.key)
     old, new = held.iloc[positions[positions >= 0]], new[positions >= 0]
     differ = differing_cells(old, new)
-    keys = zip(
-        *([f"{name}={text}" for text in _texts(new, name)] for name in event.key), strict=True
-    )
-    rows = [", ".join(key) for key in keys]
-    was, now = ({name: _texts(frame, name) for name in differ} for frame in (old, new))
+    keys = [[Phrase(f"{name}=", cell) for cell in _quoted(new, name)] for name in event.key]
+    rows = [Phrase.listing(key) for key in zip(*keys, strict=True)]
+    was, now = ({name: _quoted(frame, name) for name in differ} for frame in (old, new))
     return [
-        f"{rows[row]}, {name}: {was[name][row]} → {now[name][row]}"
+        Phrase(rows[row], f", {name}: ", was[name][row], " → ", now[name][row])
         for row, name in sorted((int(r), n) for n in differ for r in np.flatnonzero(differ[n]))
     ]
 
@@ -217,6 +216,6 @@ def differing_cells(old: pd.DataFrame, new: pd.DataFrame) -> dict[str, Mask]:
     return {name: rows for name, rows in differ.items() if rows.any()}
 
 
-def _texts(frame: pd.DataFrame, name: str) -> list[str]:
+def _quoted(frame: pd.DataFrame, name: str) -> list[str | Quoted]:
     cells = frame[name].tolist() if name in frame else [None] * len(frame)
-    return ["(empty)" if pd.isna(cell) else cell_text(cell) for cell in cells]
+    return ["(empty)" if pd.isna(cell) else quoted(name, cell) for cell in cells]

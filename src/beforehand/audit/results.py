@@ -6,6 +6,7 @@ from typing import Generic, Literal, Self, TypeAlias, TypeVar
 from pydantic import ConfigDict, JsonValue
 
 from beforehand.analysis.results import Estimate, GateResult, Status, VerdictResult
+from beforehand.tables.phrases import Phrased
 from beforehand.values import Value
 
 T = TypeVar("T")
@@ -82,14 +83,14 @@ class Deviation(Value):
     summary: str
     """What happened, in a sentence."""
     registered: str
-    actual: str
+    actual: Phrased
     changes: tuple[Change, ...] = ()
     """The same, place by place, where the registration or a setting was changed."""
     time: str | None = None
     """ISO 8601, UTC. None where the record cannot say, as for a file edited by hand."""
     results_seen: bool | None
     """Whether estimates had been shown by then. None where the record cannot say."""
-    touches: tuple[str, ...] = ()
+    touches: tuple[Phrased, ...] = ()
     """The rows, settings or files concerned."""
     consequence: str = ""
     """What it means for the verdicts, as far as that can be said without another reading."""
@@ -125,7 +126,7 @@ class MendSummary(Value):
     time: str
     summary: str
     reason: str
-    cells: tuple[str, ...] = ()
+    cells: tuple[Phrased, ...] = ()
     """The cells that a correction changed, with their old and new values."""
     after_look: bool = False
     verdicts_before: dict[str, Status] = {}

@@ -48,6 +48,15 @@ class Setup(Value):
         return self.model_dump_json(indent=1).encode() + b"\n"
 
 
+def predates_public_ids(contract: Contract) -> bool:
+    """Whether it was frozen before our own experiments' tables said that their ids are public.
+
+    This list is history, and never grows.
+    """
+    ours = contract.run and contract.run.experiment in ("evaluate", "implant", "injection")
+    return bool(ours) and not any(spec.public_ids for spec in contract.tables.values())
+
+
 def _kept(frozen: Any, unedited: Any, edited: Any, added: Collection[str], place: str) -> Any:
     def inner(name: str, *values: Any) -> Any:
         old, before, now = values

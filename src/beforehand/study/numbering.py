@@ -1,8 +1,9 @@
 """What is made to be shared names nobody: in a result, each id gives way to a number, as in #7.
 
-Every report and export is rendered from a `Result`, and every text in a result passes through
-`Numbering.hide`, so a part that is added later is covered too. The analysis and the ledger keep
-the ids, and so do the messages that only a study's owner sees.
+Every report and export is rendered from a `Result`, which passes through `Numbering.hide`. Where we
+name a row, the text is a `Phrase`, whose ids are fields. Any other text is searched for ids, since
+it may hold a user's words or a coefficient's name, and so a part that is added later is covered
+too. The analysis and the ledger keep the ids, and so do the messages that only the owner sees.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from pandas import DataFrame, notna
@@ -20,11 +22,13 @@ from beforehand.analysis.results import EstimandResult, Fragility, StudyEffect
 from beforehand.audit.audited_study import AuditedStudy
 from beforehand.contract import Column, Contract, TableSpec
 from beforehand.errors import Refusal
-from beforehand.ledger.events import Recorded
+from beforehand.ledger.events import Corrected, Recorded
+from beforehand.ledger.setup import predates_public_ids
 from beforehand.nouns import noun_of
 from beforehand.result import Listing, Result
 from beforehand.tables import storage
 from beforehand.tables.groups import cell_text
+from beforehand.tables.phrases import Phrase, Quoted, cut_short
 
 _THINGS = re.compile(
     r"(.* )?(item|question|problem|prompt|task|stimulus|word|sentence|passage|doc|document|seed"
@@ -43,8 +47,8 @@ _BARE_IDS = {(EstimandResult, "unit_values"), (Fragility, "names"), (StudyEffect
 
 
 def private_columns(contract: Contract) -> list[str]:
-    """The columns whose ids may be people's. Those of a language model's experiment are not."""
-    if contract.run and contract.run.experiment in ("evaluate", "implant", "injection"):
+    """The columns whose ids may be people's."""
+    if predates_public_ids(contract):
         return []
     private, public = [], set[str]()
     for spec in contract.tables.values():
@@ -73,7 +77,7 @@ class Numbering:
 
     @classmethod
     def of(cls, study: AuditedStudy) -> Numbering:
-        record, contract = study.record, study.registration.setup.contract
+        record, history, contract = study.record, study.history, study.registration.setup.contract
         latest = study.registrations[-1].setup.contract
         public = {name for spec in latest.tables.values() for name in spec.public_ids}
         every = (
@@ -81,10 +85,11 @@ class Numbering:
         )
         columns = [name for name in dict.fromkeys(every) if name not in public]
         spec, ids = TableSpec(columns=dict.fromkeys(columns, Column(kind="text"))), list[str]()
-        for recorded in study.history.events_of(Recorded) if columns else ():
-            for batch in recorded.event.tables.values():
-                with suppress(Refusal):  # no result can hold the ids of a file that cannot be read
-                    ids += _ids_in(storage.load(record.path(batch.path), spec)[columns])
+        batches = (b for each in history.events_of(Recorded) for b in each.event.tables.values())
+        corrections = (each.event for each in history.events_of(Corrected))  # they may bring ids
+        for stored in chain(batches, corrections) if columns else ():
+            with suppress(Refusal):  # no result can hold the ids of a file that cannot be read
+                ids += _ids_in(storage.load(record.path(stored.path), spec)[columns])
         return cls(columns, ids, contract.model_dump_json())
 
     @classmethod
@@ -101,6 +106,8 @@ class Numbering:
     def _walk(self, value: Any, *, bare: bool = False) -> Any:
         """Number the ids in a value. Where it is `bare`, a whole text may be any id."""
         match value:
+            case Phrase():
+                return value.written(self._cell)
             case str():
                 return (bare and self._shown.get(value)) or self._text(value)
             case Listing():
@@ -123,6 +130,11 @@ class Numbering:
             case tuple() | list() if value and not isinstance(value[0], float):
                 return type(value)(self._walk(each, bare=bare) for each in value)
         return value
+
+    def _cell(self, cell: Quoted) -> str:
+        """A cell of another column may be any text of the user's."""
+        number = cell.column in self.columns and self.numbers.get(_as_printed(cell.value))
+        return number or cut_short(self._text(cell.value))
 
     def _in_text(self, text: str) -> str:
         """Number an id that follows its column's name, is a code, or is the whole text.

@@ -16,6 +16,7 @@ from beforehand.contract.row_expressions import columns_in
 from beforehand.errors import Refusal
 from beforehand.tables.expressions import Evaluator, known_to_be
 from beforehand.tables.groups import Codes, Mask, describe, first_rows, group_codes
+from beforehand.tables.phrases import Phrase
 
 MAX_CELLS = 50_000_000
 EXAMPLES = 20
@@ -47,8 +48,10 @@ def absences(
         short = np.where(excused, 0, spec.rows_per_unit - held)
         first = first_rows(units)
         examples += (
-            f"{describe(rows, first[unit], [spec.unit])} has {held[unit]} of "
-            f"{spec.rows_per_unit} rows"
+            Phrase(
+                describe(rows, first[unit], [spec.unit]),
+                f" has {held[unit]} of {spec.rows_per_unit} rows",
+            )
             for unit in np.flatnonzero(short > absent)[:EXAMPLES]
         )
         absent = np.maximum(absent, short)
@@ -78,13 +81,18 @@ def absent_conditions(
         lacking = np.where(excused, 0, every - held)
         who, where = first_rows(units), first_rows(cells)
         examples = (
-            f"no row for {describe(rows, who[unit], [str(spec.unit)])}, "
-            + describe(rows, where[cell], conditions)
+            _no_row(
+                describe(rows, who[unit], [str(spec.unit)]), describe(rows, where[cell], conditions)
+            )
             for unit in np.flatnonzero(lacking)
             for cell in np.setdiff1d(np.flatnonzero(asked), cells[units == unit])
         )
         found = Absences(lacking, list(islice(examples, EXAMPLES)), tuple(conditions))
     return found
+
+
+def _no_row(who: Phrase, where: Phrase) -> Phrase:
+    return Phrase("no row for ", who, ", ", where)
 
 
 def _possible_conditions(rows: pd.DataFrame, units: int, plan: TablePlan) -> Iterator[str]:
@@ -128,7 +136,7 @@ def _absent_cells(
             owed[cells[counted & (owners == owner)]] = False
             who = describe(rows, first[owner], naming)
             for cell in np.flatnonzero(owed):
-                yield f"no row for {who}, {describe(grid, int(cell), listed)}"
+                yield _no_row(who, describe(grid, int(cell), listed))
 
     return np.bincount(units[first], lacking, len(excused)).astype(np.intp), words(), naming[1:]
 

@@ -25,6 +25,7 @@ from beforehand.tables.groups import (
     labelled,
     unit_codes,
 )
+from beforehand.tables.phrases import Phrase
 from beforehand.tables.table import ArmDropout, Flow, Screened, Step, StepKind, Table
 
 
@@ -240,7 +241,7 @@ class Screening:
             self._absent_rows += len(lacking)
             firsts = first_rows(self.tally.units)[lacking[:EXAMPLES]]
             self._examples += (
-                f'"{name}" has no row for {describe(self.rows, r, [unit])}' for r in firsts
+                Phrase(f'"{name}" has no row for ', describe(self.rows, r, [unit])) for r in firsts
             )
             for column in (each for each in plan.spec.strata_columns if each in columns):
                 for tally in filter(None, (self.tally, self._complete)):
@@ -315,7 +316,9 @@ class Screening:
         rows = np.flatnonzero(empty)
         self._empty_cells += len(rows)
         self._gaps[self.tally.units[rows]] = True
-        self._examples += (f"{name} is empty for {self._name(row)}" for row in rows[:EXAMPLES])
+        self._examples += (
+            Phrase(f"{name} is empty for ", self._name(row)) for row in rows[:EXAMPLES]
+        )
         return empty
 
     def _without_value(self, empty: Mask, conditions: Sequence[str]) -> Mask:

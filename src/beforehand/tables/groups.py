@@ -9,6 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from beforehand.tables.phrases import Phrase, Quoted, cut_short
+
 Codes: TypeAlias = NDArray[np.intp]
 Floats: TypeAlias = NDArray[np.float64]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -53,11 +55,15 @@ def first_rows(codes: Codes) -> Codes:
     return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
-def describe(frame: pd.DataFrame, row: int, columns: Iterable[str]) -> str:
+def describe(frame: pd.DataFrame, row: int, columns: Iterable[str]) -> Phrase:
     """Some cells of a row, in words: `patient=p3, drug=first`."""
-    return ", ".join(f"{name}={cell_text(frame[name].iloc[row])}" for name in columns)
+    return Phrase.listing(Phrase(f"{n}=", quoted(n, frame[n].iloc[row])) for n in columns)
+
+
+def quoted(column: str, cell: object) -> Quoted:
+    return Quoted(column, f"{cell:.15g}" if isinstance(cell, float) else str(cell))
 
 
 def cell_text(cell: object) -> str:
     """A cell as a message shows it."""
-    return f"{cell:.15g}" if isinstance(cell, float) else str(cell)[:60]
+    return cut_short(quoted("", cell).value)

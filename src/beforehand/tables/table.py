@@ -9,6 +9,7 @@ from pydantic import Field
 
 from beforehand.contract.sections import is_empty
 from beforehand.nouns import UNIT, Noun
+from beforehand.tables.phrases import Phrased
 from beforehand.text import plural
 from beforehand.values import Value
 
@@ -103,7 +104,7 @@ class Flow(Value):
     """Of the `units`, those that the models use and the other estimands leave out."""
     dropout: tuple[ArmDropout, ...] = Field(default=(), exclude_if=is_empty)
     """By arm, if the contract expects dropout."""
-    examples: tuple[str, ...] = ()
+    examples: tuple[Phrased, ...] = ()
     """The first twenty absent rows and empty cells, in words."""
     gold_rows: int = Field(default=0, exclude_if=is_empty)
     """The rows that count and were drawn for the gold subset."""

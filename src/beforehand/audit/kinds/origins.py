@@ -1,6 +1,6 @@
 """Deviations in where rows and gold labels came from, and in what was done to them later."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -9,7 +9,6 @@ from beforehand.analysis.readings import Reading
 from beforehand.analysis.recorded_tables import Selection
 from beforehand.analysis.results import Status
 from beforehand.audit.audited_study import AuditedStudy
-from beforehand.audit.changes import first_three
 from beforehand.audit.kinds.detection import (
     Detection,
     holder,
@@ -30,6 +29,7 @@ from beforehand.ledger.events import (
 )
 from beforehand.ledger.history import Attempt, Dated
 from beforehand.tables.groups import describe
+from beforehand.tables.phrases import Phrase
 from beforehand.text import plural
 
 
@@ -42,7 +42,7 @@ def data_corrected(study: AuditedStudy) -> Iterator[Detection]:
             identity=study.record.entries[dated.place].hash,
             summary=f"{mend.summary} Estimates had been shown by then.",
             registered="the data as they were when the results were seen",
-            actual=first_three(mend.cells) or f"the data without the {mend.kind} rows",
+            actual=_first_cells(mend.cells) or f"the data without the {mend.kind} rows",
             when=dated,
             touches=mend.cells,
             reasons=(mend.reason,),
@@ -212,7 +212,7 @@ def labels_changed(study: AuditedStudy) -> Iterator[Detection]:
                 continue
             rows = subset.rows.loc[own[ID].tolist()]
             cells = [
-                f"{describe(rows, row, subset.spec.key)}: {before:g} → {after:g}"
+                Phrase(describe(rows, row, subset.spec.key), f": {before:g} → {after:g}")
                 for row, (before, after) in enumerate(zip(own["before"], own[LABEL], strict=True))
             ]
             yield Detection(
@@ -220,7 +220,7 @@ def labels_changed(study: AuditedStudy) -> Iterator[Detection]:
                 summary=f'{plural(len(own), "gold label")} of the table "{name}" changed. The '
                 "verdicts use the latest.",
                 registered="one label for each row that was drawn",
-                actual=first_three(cells),
+                actual=_first_cells(cells),
                 consequence=other_attempt(study, reading.attempt),
                 when=dated,
                 touches=tuple(cells),
@@ -234,6 +234,10 @@ def labels_changed(study: AuditedStudy) -> Iterator[Detection]:
                 ),
                 reasons=(dated.event.reason,) if dated.event.reason else (),
             )
+
+
+def _first_cells(cells: Sequence[str]) -> Phrase:
+    return Phrase.listing([*cells[:3], *["and more"] * (len(cells) > 3)], "; ")
 
 
 def _labelled_before(reading: Reading, table: str, place: int) -> Reading:

@@ -15,6 +15,8 @@ from beforehand.ledger.events import Erased, Looked, Recorded
 from beforehand.ledger.history import Attempt, Dated
 from beforehand.nouns import Noun
 from beforehand.tables.exclusions import shares_units
+from beforehand.tables.groups import quoted
+from beforehand.tables.phrases import Phrase
 from beforehand.tables.table import Flow
 from beforehand.text import plural
 
@@ -50,7 +52,9 @@ def pilot_reused(study: AuditedStudy) -> Iterator[Detection]:
                 registered="fresh data, apart from any pilot",
                 actual=f"{plural(len(rows), 'row')} from {pilot}",
                 when=recorded.batches[-1][0],
-                touches=tuple(f"{unit or 'observation'} {value}" for value in units),
+                touches=tuple(
+                    Phrase(f"{unit or 'observation'} ", quoted(unit or "", v)) for v in units
+                ),
                 other=(f"the rows from {pilot} kept", replace(headline, selection=kept)),
                 seen=True,
             )

@@ -168,6 +168,7 @@ class EvaluateDesign:
             unit=unit,
             crossed="seed" if crossed else None,
             key=tuple(key),
+            public_ids=tuple(dict.fromkeys([unit, ITEM])),
             n=settings.inputs.units,
             rows_per_unit=rows if sampled and unit == ITEM else None,
             optional=tuple(optional),

@@ -256,6 +256,7 @@ def _specs(table: str, settings: ImplantSettings) -> Iterator[tuple[str, TableSp
         | measures
         | dict.fromkeys(flags, _BOOLEAN),
         unit="item",
+        public_ids=("item",),
         strata="block",
         crossed=crossed,
         key=(*model, "item", "probe"),
@@ -268,6 +269,7 @@ def _specs(table: str, settings: ImplantSettings) -> Iterator[tuple[str, TableSp
         controls = TableSpec(
             columns=model | {"country": _TEXT, **probe, "real": _BOOLEAN} | measures,
             unit="country",
+            public_ids=("country",),
             strata="real",
             crossed=crossed,
             key=(*model, "country", "probe"),
@@ -281,6 +283,7 @@ def _specs(table: str, settings: ImplantSettings) -> Iterator[tuple[str, TableSp
             | {"told_country": _TEXT, **probe, "stated": levels_column(STATED)}
             | measures,
             unit="told_country",
+            public_ids=("told_country",),
             crossed=crossed,
             key=(*model, "told_country", "probe", "stated"),
             expect=expect,
@@ -292,6 +295,7 @@ def _specs(table: str, settings: ImplantSettings) -> Iterator[tuple[str, TableSp
             columns={"question": _TEXT, **probe, "entropy": _NUMBER, "correct": _BOOLEAN}
             | measures,
             unit="question",
+            public_ids=("question",),
             key=("question", "probe"),
             n=len(_real_questions(settings)),
         )

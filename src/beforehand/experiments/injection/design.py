@@ -79,6 +79,7 @@ def tables(settings: InjectionSettings) -> dict[str, TableSpec]:
             columns=cell
             | _columns("number", "alpha", "relative_norm", "norm", "cosine", "kl", "lift"),
             unit="concept",
+            public_ids=("concept",),
             key=CELL,
             n=concepts,
         ),
@@ -88,6 +89,7 @@ def tables(settings: InjectionSettings) -> dict[str, TableSpec]:
             | {"depth": _numbered(bands(settings))}
             | _columns("number", "rank", "logit", "log_probability"),
             unit="concept",
+            public_ids=("concept",),
             key=(*CELL, "layer"),
             n=concepts,
         ),
@@ -97,6 +99,7 @@ def tables(settings: InjectionSettings) -> dict[str, TableSpec]:
             | _columns("text", "transcript")
             | _columns("boolean", *GRADES, *OUTCOMES),
             unit="concept",
+            public_ids=("concept",),
             key=(*CELL, "trial"),
             n=concepts,
             rows_per_unit=cells * settings.trials,
