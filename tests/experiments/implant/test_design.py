@@ -105,7 +105,7 @@ def test_a_pilot_on_registered_countries_is_told_of_another_seed(item_seed, real
     pilot, registered = (
         ImplantSettings(model="any", item_seed=seed, real_questions=real) for seed in (item_seed, 4)
     )
-    assert ("item_seed=5" in (Implant().pilot_note(pilot, registered) or "")) == warned
+    assert ('"item_seed": 5' in (Implant().pilot_note(pilot, registered) or "")) == warned
 
 
 def test_a_fact_can_be_taught_as_the_end_of_a_sentence_that_is_not_itself_trained():
