@@ -227,8 +227,9 @@ def check_standardised_means(plan: Plan) -> None:
     sqrt(1 + d² / 2) at a standardised mean of d. This is no part of `resolve`, since earlier
     releases froze such contracts.
     """
-    entries = (*plan.estimands.values(), *plan.verdict_clauses)
-    for term in (term for entry in entries for term in terms_in(entry.quantity)):
+    quantities = [estimand.quantity for estimand in plan.estimands.values()]
+    quantities += (clause.quantity for clause in plan.verdict_clauses)
+    for term in (term for quantity in quantities for term in terms_in(quantity)):
         if isinstance(term, Term) and term.estimator is MEAN and not term.is_rate:
             across = _summaries_across_units(term.arguments, plan.tables[term.table].spec)
             if across and all(summary.function in ("sd", "mad") for summary in across):
