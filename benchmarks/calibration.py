@@ -1,15 +1,16 @@
 """How often each method confirms a rule whose boundary the truth lies on.
 
-Run as `python -m benchmarks.calibration`. It prints Markdown, and exits 1 on a missed criterion.
+Run as `python -m benchmarks.calibration`. It writes its tables in calibration-results.md, and exits
+1 on a missed criterion.
 """
 
 from __future__ import annotations
 
-import argparse
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 from typing import Protocol
 from zlib import crc32
 
@@ -23,6 +24,7 @@ from beforehand.stats.formula import Formula
 from beforehand.stats.intervals import METHODS
 from beforehand.stats.intervals.expressions import Intervals
 from beforehand.stats.statistic import NoInterval
+from benchmarks.calibration_results import ResultsTable, options_for
 from benchmarks.hard_designs import HARD_DESIGNS
 from benchmarks.simulated_studies import BINARY, DESIGNS, NOISES, UNEQUAL
 
@@ -80,12 +82,12 @@ class Cell:
             yield f"has {self.power_lost():.1%} less power than t"
 
     def row(self) -> list[str]:
-        lost = percent(self.power_lost()) if self.outcome == "normal" else ""
+        lost = [percent(self.power_lost())] if self.outcome == "normal" else []
         return [
             self.design,
             str(self.units),
             *(percent(*errors(self.limits[m])) for m in COMPARED),
-            lost,
+            *lost,
         ]
 
 
@@ -153,28 +155,68 @@ class Row(Protocol):
     def misses(self) -> Iterator[str]: ...
 
 
-def print_table(title: str, headings: str, cells: Iterator[Row]) -> Iterator[str]:
-    """Print a table, and yield its misses."""
-    print(f"\n### {title}\n\n| {headings} |\n|---|" + "--:|" * headings.count("|"))
-    for cell in cells:
-        print(f"| {' | '.join(cell.row())} |", flush=True)
-        yield from (f"{title}, {', '.join(cell.row()[:2])}: {miss}" for miss in cell.misses())
+def measure(
+    table: ResultsTable, cells: Iterator[Row], studies: int, path: Path | None
+) -> list[str]:
+    """Publish a table as its cells are simulated, and return their misses."""
+    missed: list[str] = []
+
+    def rows() -> Iterator[list[str]]:
+        for cell in cells:
+            yield (row := cell.row())
+            missed.extend(f"{table.title}, {', '.join(row[:2])}: {miss}" for miss in cell.misses())
+
+    table.publish(rows(), studies, path)
+    return missed
+
+
+HARD = ResultsTable(
+    "calibration",
+    "Hard designs",
+    "These designs defeat some standard method, and `hard_designs.py` defines them. *Power* is the "
+    "chance of confirming the design's true effect, and the last column is the usual method's "
+    'power on the same studies. "8 v 50" compares groups of 8 and 50 units, and "30 units × 50" '
+    "has 50 rows in each unit.",
+    "Design | Wrong | Declined | Power | Standard's power",
+)
+_LEGENDS = {
+    "normal": (
+        "This table and the next four compare the default with the t interval and a percentile "
+        "bootstrap of 1,000 resamples. In *paired*, a difference within units has the outcome's "
+        "shape. *Two groups* are equal in size, and one has twice the other's spread. *Clustered* "
+        "has 15 rows a unit, with half of the variance between units, and *unequal clusters* has 5 "
+        "to 25. *Crossed* has 4 seeds, whose normal effects are a tenth of the variance, and all "
+        "three methods allow for them. *Power lost* is the most by which t was likelier than the "
+        "default to confirm a true effect of any size. It is no criterion with unequal clusters, "
+        "where t confirms too often."
+    ),
+    "t₃": "The outcome has heavy tails: it is Student's t with 3 degrees of freedom.",
+    "exponential": "The outcome is skewed to the right.",
+    "lognormal": "The outcome is strongly skewed to the right.",
+    BINARY: (
+        "The rate is 5%, against 15% where there are two conditions. The t interval and the "
+        "bootstrap treat 0 and 1 as numbers, as they would outside Beforehand."
+    ),
+}
+MEANS = {
+    outcome: ResultsTable(
+        "calibration",
+        f"Means: {outcome}",
+        _LEGENDS[outcome],
+        "Design | Units | Default | t | Percentile" + " | Power lost" * (outcome == "normal"),
+    )
+    for outcome in OUTCOMES
+}
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=2000, help="in each cell")
-    studies = parser.parse_args().studies
+    options = options_for(__doc__, studies=2000).parse_args()
+    studies = options.studies
     hard = (simulate_hard(design, studies) for design in HARD_DESIGNS)
-    missed = list(
-        print_table("Hard designs", "Design | Wrong | Declined | Power | Standard's power", hard)
-    )
-    for outcome in OUTCOMES:
+    missed = measure(HARD, hard, studies, options.to)
+    for outcome, table in MEANS.items():
         cells = (simulate(d, outcome, units, studies) for d, units in product(DESIGNS, SIZES))
-        title = outcome if outcome == "t₃" else outcome.capitalize()
-        missed += print_table(
-            title, "Design | Units | Default | t | Percentile | Power lost", cells
-        )
+        missed += measure(table, cells, studies, options.to)
     print("\n" + ("\n".join(missed) or "Every criterion holds."))
     return 1 if missed else 0
 

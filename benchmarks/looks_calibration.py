@@ -1,14 +1,14 @@
 """How often a study that stops at its first success confirms an effect that is not there.
 
-Run as `python -m benchmarks.looks_calibration`. It prints Markdown, and exits 1 if a design is
-confirmed more often than the nominal 2.5%, by more than two standard errors of the simulation.
+Run as `python -m benchmarks.looks_calibration`. It writes its table in calibration-results.md, and
+exits 1 if a design is confirmed more often than the nominal 2.5%, by more than two standard errors
+of the simulation.
 """
 
 from __future__ import annotations
 
-import argparse
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import product
 
@@ -23,6 +23,7 @@ from beforehand.analysis.results import Analysis
 from beforehand.contract import Plan
 from beforehand.contract.looks import schedule
 from beforehand.tables import Table, exclusions, importing
+from benchmarks.calibration_results import ResultsTable, options_for
 
 NOMINAL = 0.025
 UNITS = 200
@@ -91,21 +92,32 @@ def _too_often(share: float, studies: int) -> bool:
     return bool(share > NOMINAL + 2 * np.sqrt(NOMINAL * (1 - NOMINAL) / studies))
 
 
+TABLE = ResultsTable(
+    "looks_calibration",
+    "Planned looks",
+    f"The study has up to {UNITS} units and no effect, and stops at its first confirmation. The "
+    f"first two columns are t tests of a normal mean in {_T_STUDIES:,} studies, where `anytime` "
+    "looks after every unit. The others use Beforehand's whole analysis, where it looks twenty "
+    "times.",
+    f"Looks | t at 95% | t at the nominal levels | {' | '.join(OUTCOMES)}",
+)
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=2000, help="for each design")
-    studies, missed = parser.parse_args().studies, []
+    options = options_for(__doc__, studies=2000).parse_args()
+    studies, missed = options.studies, list[str]()
     seeds = {design: seed for seed, design in enumerate(product(LOOKS, ("t", *OUTCOMES)))}
-    print(f"| Looks | Uncorrected t | t | {' | '.join(OUTCOMES)} |")
-    print("|---|" + "--:|" * (len(OUTCOMES) + 2))
-    for name, looks in LOOKS.items():
-        corrected, uncorrected = by_t_tests(looks, seeds[name, "t"])
-        shares = {each: by_analysis(looks, each, studies, seeds[name, each]) for each in OUTCOMES}
-        cells = [f"{100 * uncorrected:.1f}", f"{100 * corrected:.2f}"]
-        cells += (f"{100 * share:.1f}" for share in shares.values())
-        print(f"| {name} | {' | '.join(cells)} |", flush=True)
-        missed += [f"{name}, t"] * _too_often(corrected, _T_STUDIES)
-        missed += (f"{name}, {each}" for each in shares if _too_often(shares[each], studies))
+
+    def rows() -> Iterator[list[str]]:
+        for name, looks in LOOKS.items():
+            corrected, uncorrected = by_t_tests(looks, seeds[name, "t"])
+            shares = {o: by_analysis(looks, o, studies, seeds[name, o]) for o in OUTCOMES}
+            cells = [f"{100 * uncorrected:.1f}", f"{100 * corrected:.2f}"]
+            yield [name, *cells, *(f"{100 * share:.1f}" for share in shares.values())]
+            missed.extend([f"{name}, t"] * _too_often(corrected, _T_STUDIES))
+            missed.extend(f"{name}, {o}" for o in shares if _too_often(shares[o], studies))
+
+    TABLE.publish(rows(), studies, options.to)
     print(
         "\n" + (f"Confirmed too often: {'; '.join(missed)}" if missed else "Every criterion holds.")
     )

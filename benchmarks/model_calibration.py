@@ -1,13 +1,13 @@
 """How often a model confirms an effect that is not there, and what power a hurried formula has.
 
-Run as `python -m benchmarks.model_calibration`. It prints Markdown, and exits 1 if a design is
-confirmed on one side more than twice as often as it should be, or has 10 points less power than
-the right model. A miss that docs/calibration.md already explains is printed, and fails nothing.
+Run as `python -m benchmarks.model_calibration`. It writes its tables in calibration-results.md, and
+exits 1 if a design is confirmed on one side more than twice as often as it should be, or has 10
+points less power than the right model. A miss that docs/calibration.md already explains is printed,
+and fails nothing.
 """
 
 from __future__ import annotations
 
-import argparse
 import re
 import sys
 from collections.abc import Callable, Iterator
@@ -23,7 +23,8 @@ from scipy.special import expit, logit
 from beforehand import contract
 from beforehand.analysis.estimation import Estimation
 from beforehand.tables import exclusions, importing
-from benchmarks.calibration import ALLOWED, MOST_POWER_LOST, percent, print_table
+from benchmarks.calibration import ALLOWED, MOST_POWER_LOST, measure, percent
+from benchmarks.calibration_results import ResultsTable, options_for
 
 Rng = np.random.Generator
 
@@ -492,17 +493,34 @@ def simulate_hurried(name: str, count: int, seed: int = 0) -> HurriedCell:
     )
 
 
+MODELS = ResultsTable(
+    "model_calibration",
+    "Models",
+    "No design has an effect, and clusters hold 5 to 40 rows. The test of a whole factor has only "
+    "one side, which should be confirmed 5% of the time.",
+    "Design | Wrong | Declined",
+)
+HURRIED_FORMULAS = ResultsTable(
+    "model_calibration",
+    "Hurried formulas",
+    "Each design is analysed with the formula that its name gives, which mostly lacks a random "
+    "slope. *R's wrong* is for that formula's textbook interval, with no guard. The right model is "
+    "the one that made the data, and the last two columns are the power of each on the same "
+    "studies.",
+    "Design | Wrong | Declined | R's wrong | Right model's wrong | Power | Right model's",
+)
+
+
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=2000, help="in each row")
-    parser.add_argument("--only", default="", help="the rows whose names match this pattern")
+    parser = options_for(__doc__, studies=1000)
+    parser.add_argument("--only", default="", help="just print the rows that match this pattern")
     options = parser.parse_args()
     count, wanted = options.studies, re.compile(options.only).search
+    path = None if options.only else options.to
     cells = (simulate(name, count) for name in DESIGNS if wanted(name))
-    missed = list(print_table("Models", "Design | Wrong | Declined", cells))
-    headings = "Design | Wrong | Declined | R's wrong | Right model's wrong | Power | Right model's"
+    missed = measure(MODELS, cells, count, path)
     hurried = (simulate_hurried(name, count) for name in HURRIED if wanted(name))
-    missed += print_table("Hurried formulas", headings, hurried)
+    missed += measure(HURRIED_FORMULAS, hurried, count, path)
     print("\n" + ("\n".join(missed) or "Every criterion holds."))
     known = KNOWN_MISSES.items()
     return int(not all(any(name in m and kind in m for name, kind in known) for m in missed))

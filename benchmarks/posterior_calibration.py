@@ -1,13 +1,13 @@
 """How often a posterior or a Bayes factor confirms a rule whose boundary the truth lies on.
 
-Run as `python -m benchmarks.posterior_calibration`. It prints Markdown, and exits 1 if a design is
-confirmed wrongly more than 5% of the time. An estimand's posterior does not depend on the others,
-so one registration holds many simulated studies, each in columns of its own.
+Run as `python -m benchmarks.posterior_calibration`. It writes its tables in calibration-results.md,
+and exits 1 if a design is confirmed wrongly more than 5% of the time. An estimand's posterior does
+not depend on the others, so one registration holds many simulated studies, each in columns of its
+own.
 """
 
 from __future__ import annotations
 
-import argparse
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -22,7 +22,8 @@ from beforehand.analysis.bayes.priors import OTHER_PRIORS
 from beforehand.analysis.pipeline import analyse
 from beforehand.stats.design import Floats
 from beforehand.tables import exclusions, importing
-from benchmarks.calibration import ALLOWED, percent
+from benchmarks.calibration import ALLOWED, measure, percent
+from benchmarks.calibration_results import ResultsTable, options_for
 
 _COLUMNS_IN_A_FIT = 250
 
@@ -121,10 +122,24 @@ def confirmations(
     )
 
 
-def table(decide: str, studies: int) -> Iterator[str]:
-    """Print one way of deciding beside the intervals, and yield its misses."""
+@dataclass(frozen=True)
+class Cell:
+    name: str
+    null: bool
+    shares: list[list[float]]
+    """How often each side was confirmed: by the Bayesian analysis, and then by the intervals."""
+
+    def misses(self) -> Iterator[str]:
+        if self.null and max(self.shares[0]) > ALLOWED:
+            yield f"confirms {max(self.shares[0]):.1%} of the time"
+
+    def row(self) -> list[str]:
+        return [self.name, *(percent(*each) for each in self.shares)]
+
+
+def simulate(decide: str, studies: int) -> Iterator[Cell]:
+    """Set one way of deciding beside the intervals, in each of its designs."""
     setting, designs = SETTINGS[decide]
-    print(f"\n| Design | {decide.capitalize()} | Intervals |\n|---|--:|--:|")
     for seed, (name, design) in enumerate(designs.items()):
         rng, counts = np.random.default_rng(seed), Counter[str]()
         step = _COLUMNS_IN_A_FIT // design.columns
@@ -134,18 +149,35 @@ def table(decide: str, studies: int) -> Iterator[str]:
         shares = [
             [counts[f"{way} {side}"] / studies for side in sides] for way in ("bayes", "interval")
         ]
-        print(f"| {name} | {' | '.join(percent(*each) for each in shares)} |", flush=True)
-        if design.null and max(shares[0]) > ALLOWED:
-            yield f"{decide}, {name}: confirms {max(shares[0]):.1%} of the time"
+        yield Cell(name, design.null, shares)
+
+
+TABLES = {
+    "posterior": ResultsTable(
+        "posterior_calibration",
+        "The posterior",
+        "This is `decide: posterior` under the default priors, beside the intervals on the same "
+        "studies. In the last row the effect is real, so the first figure is the power.",
+        "Design | Posterior | Intervals",
+    ),
+    "factor": ResultsTable(
+        "posterior_calibration",
+        "Bayes factors",
+        "This is `decide: factor` with the default scale and threshold. The last row is how often "
+        "it confirms that there is exactly no effect, when there is a small one.",
+        "Design | Factor | Intervals",
+    ),
+}
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=1000, help="for each design")
+    parser = options_for(__doc__, studies=1000)
     parser.add_argument("--only", choices=SETTINGS, help="default: both")
     options = parser.parse_args()
-    ways = [options.only] if options.only else SETTINGS
-    missed = [miss for decide in ways for miss in table(decide, options.studies)]
+    missed: list[str] = []
+    for decide in [options.only] if options.only else SETTINGS:
+        cells = simulate(decide, options.studies)
+        missed += measure(TABLES[decide], cells, options.studies, options.to)
     print("\n" + ("\n".join(missed) or "Every criterion holds."))
     return 1 if missed else 0
 

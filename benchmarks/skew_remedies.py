@@ -1,10 +1,8 @@
 """What each way of guarding a small skewed sample would gain, and what it would cost.
 
-Run as `python -m benchmarks.skew_remedies`. It prints how often each confirms "the mean is below
-the bound": wrongly on lognormal samples, and rightly on normal ones where t has 80% power.
+Run as `python -m benchmarks.skew_remedies`. It writes its table in calibration-results.md.
 """
 
-import argparse
 from collections.abc import Callable
 
 import numpy as np
@@ -16,6 +14,7 @@ from beforehand.stats.intervals import AUTO
 from beforehand.stats.intervals.expressions import Intervals
 from beforehand.stats.statistic import Rows
 from benchmarks.calibration import NOMINAL, percent
+from benchmarks.calibration_results import ResultsTable, options_for
 
 MEAN = float(np.exp(0.5))
 DETECTABLE = float(stats.t.ppf([1 - NOMINAL, 0.8], 11).sum() / np.sqrt(12))
@@ -47,18 +46,25 @@ def upper_limits(x: Floats) -> dict[str, float]:
     }
 
 
+TABLE = ResultsTable(
+    "skew_remedies",
+    "Remedies for small skewed samples",
+    "Four columns give how often the mean was wrongly confirmed to be below its true value, by the "
+    "number of units. The last gives the power on normal data, where t has 80%.",
+    f"Method | {' | '.join(SAMPLES)}",
+)
+
+
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--studies", type=int, default=2000, help="in each cell")
-    studies, rng, columns = parser.parse_args().studies, np.random.default_rng(0), []
+    options = options_for(__doc__, studies=2000).parse_args()
+    studies, rng, columns = options.studies, np.random.default_rng(0), []
     for sample, bound in SAMPLES.values():
         limits = [upper_limits(sample(rng)) for _ in range(studies)]
         columns.append(
             {name: np.mean([each[name] < bound for each in limits]) for name in limits[0]}
         )
-    print(f"| Method | {' | '.join(SAMPLES)} |\n|---|{'--:|' * len(SAMPLES)}")
-    for name in columns[0]:
-        print(f"| {name} | {' | '.join(percent(column[name]) for column in columns)} |")
+    rows = ([name, *(percent(column[name]) for column in columns)] for name in columns[0])
+    TABLE.publish(rows, studies, options.to)
 
 
 if __name__ == "__main__":
