@@ -5,13 +5,17 @@ from argparse import _SubParsersAction
 from functools import cache
 from pathlib import Path
 
+import pytest
 from markdown_it import MarkdownIt
 
 from beforehand import Study
 from beforehand.cli.arguments import build_parser
+from beforehand.contract.sections import SECTIONS, BayesSpec, LooksSpec, ModelSpec, TableSpec
+from beforehand.stats.estimators import ESTIMATORS
+from benchmarks.calibration_results import RESULTS, ResultsTable
 
 ROOT = Path(__file__).parents[2]
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), RESULTS]
 
 
 @cache
@@ -58,3 +62,26 @@ def test_the_python_page_names_every_method_of_a_study():
     text = (ROOT / "docs/python.md").read_text("utf-8")
     methods = [name for name, each in vars(Study).items() if callable(each) and name[0] != "_"]
     assert [name for name in methods if f"`{name}(" not in text] == []
+
+
+@pytest.mark.parametrize(
+    ("page", "names"),
+    [
+        ("contract", {*SECTIONS, *ESTIMATORS, *TableSpec.model_fields} - {"unsettled"}),
+        ("models", ModelSpec.model_fields.keys() - {"script", "gives", "table"}),
+        ("bayes", BayesSpec.model_fields),
+        ("looks", LooksSpec.model_fields),
+    ],
+)
+def test_a_reference_page_names_every_key_and_term(page, names):
+    text = (ROOT / f"docs/{page}.md").read_text("utf-8")
+    assert [name for name in sorted(names) if not re.search(rf"`{name}\b", text)] == []
+
+
+def test_a_calibration_benchmark_replaces_its_own_table_and_leaves_the_others(tmp_path):
+    (path := tmp_path / "results.md").write_text(before := RESULTS.read_text("utf-8"), "utf-8")
+    ResultsTable("any", "Models", "A legend.", "Design | Wrong").publish([["one", "2.5"]], 9, path)
+    table = "## Models\n\n`python -m benchmarks.any --studies 9`\n\nA legend.\n\n"
+    table += "| Design | Wrong |\n|---|--:|\n| one | 2.5 |\n\n"
+    start, end = before.index("## Models"), before.index("## Hurried formulas")
+    assert path.read_text("utf-8") == before[:start] + table + before[end:]
