@@ -223,14 +223,10 @@ class Engine:
         def score(group: Sequence[int]) -> Sequence[Tensor]:
             batch = [Completion(contexts[index], rows[index].answer) for index in group]
             scores = require_numbers(self._pass.log_probabilities([batch]).cpu())
-            advance(len(group))
             return scores.split_with_sizes([len(row.answer) for row in batch])
 
-        with (
-            self._inferring([row.context for row in rows], adapter, steering) as contexts,
-            progress(label, len(rows)) as advance,
-        ):
-            return self._in_passes(contexts, score)
+        with self._inferring([row.context for row in rows], adapter, steering) as contexts:
+            return self._in_passes(contexts, score, label, delay=0)
 
     @contextmanager
     def _inferring(
@@ -249,7 +245,13 @@ class Engine:
         with torch.inference_mode(), self._pass.changed(stack, additions):
             yield tokens
 
-    def _in_passes(self, rows: Tokens, work: Callable[[list[int]], Sequence[_T]]) -> list[_T]:
+    def _in_passes(
+        self,
+        rows: Tokens,
+        work: Callable[[list[int]], Sequence[_T]],
+        label: str = "Reading activations",
+        delay: float = 3,
+    ) -> list[_T]:
         """Collect a result for each row, from groups that fit in memory, by wide products."""
         found: dict[int, _T] = {}
 
@@ -258,8 +260,9 @@ class Engine:
             for places in micro_batches([rows[i] for i in waiting], tokens, packed=self.packed):
                 group = [waiting[place] for place in places]
                 found.update(zip(group, work(group), strict=True))
+                advance(len(group))
 
-        with wide_products():
+        with wide_products(), progress(label, len(rows), delay) as advance:
             self._within_memory(do_the_rest)
         return [found[index] for index in range(len(rows))]
 

@@ -22,6 +22,7 @@ from threading import Lock, Thread
 from typing import Any
 
 from beforehand.errors import Refusal, Unavailable
+from beforehand.progress import progress
 from beforehand.scripts.consent import require_allowed
 from beforehand.scripts.script import Script, ScriptError
 
@@ -29,6 +30,7 @@ _MARK = b"\x1ebeforehand\x1e"
 _SECONDS = 600.0
 _MOST_PROCESSES = 4
 _LAST_OUTPUT = 400
+_QUIET_SECONDS = 3
 
 _processes: dict[Script, _Process] = {}
 _lock = Lock()
@@ -132,7 +134,13 @@ class _Process:
         with suppress(OSError):  # if it has died, the wait for its reply says so
             os.write(self._child.stdin.fileno(), b"\n")
         seconds = time_limit()
-        yield from (self._reply(seconds) for _ in range(calls))
+        if calls == 1:
+            yield self._reply(seconds)
+        else:
+            with progress("Resampling the script", calls, _QUIET_SECONDS) as advance:
+                for _ in range(calls):
+                    yield self._reply(seconds)
+                    advance(1)
         self._request.unlink()
 
     def _reply(self, seconds: float) -> dict[str, Any]:
