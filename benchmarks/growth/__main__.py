@@ -1,8 +1,8 @@
 """Time each case's commands, and print a line of JSON for each.
 
 Times are processor seconds, with those of child processes. `cli` is a new process for each
-command, and `GB` is its peak memory. `python` is one session for the whole case, which has
-imported the package's modules beforehand.
+command, `GB` is its peak memory, and `bar` says whether it showed progress. `python` is one
+session for the whole case, which has imported the package's modules beforehand.
 """
 
 import json
@@ -47,7 +47,8 @@ def time_command(folder: Path, step: Step) -> dict[str, float]:
         printed = log.read()
     if child.returncode not in (0, 1) or "Traceback" in printed:  # 1 is a finding
         raise SystemExit(f"beforehand {step.command} failed:\n{printed[-2000:]}")
-    return {"cli": round(usage.ru_utime + usage.ru_stime, 2), "GB": round(usage.ru_maxrss / 1e6, 2)}
+    seconds, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e6
+    return {"cli": round(seconds, 2), "GB": round(peak, 2), "bar": "%|" in printed}
 
 
 def time_calls(folder: Path, steps: Sequence[Step]) -> list[dict[str, float]]:
@@ -80,7 +81,7 @@ def main() -> None:
     for module in pkgutil.iter_modules(growth.__path__):
         if module.name != "__main__":
             import_module(f"{growth.__name__}.{module.name}")
-    listed = "\n".join(f"  {name:16}{build.__doc__}" for name, build in CASES.items())
+    listed = "\n".join(f"  {name:18}{build.__doc__}" for name, build in CASES.items())
     parser = ArgumentParser(usage=f"python -m benchmarks.growth [options] [CASE ...]\n{listed}")
     parser.add_argument("cases", nargs="*", metavar="CASE", help="default: all")
     parser.add_argument("--scale", type=int, choices=(1, 10), help="default: both")

@@ -5,7 +5,7 @@ Beforehand's own and not that of the model's arithmetic.
 """
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from random import Random
 
@@ -23,12 +23,12 @@ run:
   items: items.jsonl
   training: {{epochs: 1}}
   arms: {arms}
-  probes: {{only: {probe}}}
+  probes: {{{probes}}}
 estimands:
   level by arm: mean({measure})
 bayes: false
 """
-CHOICES = '{prompt: "{passage} Who says so?", choices: ["{right}", "{wrong}", nobody]}'
+CHOICES = {"only": '{prompt: "{passage} Who says so?", choices: ["{right}", "{wrong}", nobody]}'}
 
 INJECTION = """\
 run:
@@ -63,7 +63,13 @@ def _write_lines(path: Path, rows: Iterable[object]) -> None:
 
 
 def _evaluate(
-    folder: Path, arms: str, probe: str = CHOICES, *, items: int = 20, examples: int = 16
+    folder: Path,
+    arms: str,
+    probes: Mapping[str, str] = CHOICES,
+    measure: str = "log_odds",
+    *,
+    items: int = 20,
+    examples: int = 16,
 ) -> list[Step]:
     rng = Random(0)
 
@@ -73,11 +79,13 @@ def _evaluate(
 
     _write_model(folder)
     asked = texts(items, passage=40, right=2, wrong=1)
-    _write_lines(folder / "items.jsonl", (r | {"wrong": f"a {r['wrong']}"} for r in asked))
+    labelled = (r | {"wrong": f"a {r['wrong']}", "late": r["passage"] > "m"} for r in asked)
+    _write_lines(folder / "items.jsonl", labelled)
     _write_lines(folder / "lessons.jsonl", texts(examples, prompt=40, completion=5))
     _write_lines(folder / "pairs.jsonl", texts(examples, positive=10, negative=10))
-    measure = "log_odds" if probe == CHOICES else "score"
-    register(folder, EVALUATE.format(arms=arms, probe=probe, measure=measure))
+    _write_lines(folder / "preferences.jsonl", texts(examples, prompt=40, chosen=5, rejected=5))
+    written = ", ".join(f"{name}: {probe}" for name, probe in probes.items())
+    register(folder, EVALUATE.format(arms=arms, probes=written, measure=measure))
     return STEPS
 
 
@@ -93,7 +101,27 @@ def replies(folder: Path, scale: int) -> list[Step]:
     """The same in one arm, with a reply of 16 tokens, drawn by top-p, to 50 and 500 items."""
     probe = """{prompt: "{passage} Who says so?", score: {match: "{right}"},
     generate: {max_tokens: 16, top_p: 0.9}}"""
-    return _evaluate(folder, "{base: {}}", probe, items=50 * scale)
+    return _evaluate(folder, "{base: {}}", {"only": probe}, "score", items=50 * scale)
+
+
+@case
+def probes(folder: Path, scale: int) -> list[Step]:
+    """A `target` and a `decode` probe, on 200 and 2,000 items, in a plain and an ablated arm."""
+    asked = {
+        "fact": '{prompt: "{passage} Who says so?", target: "{right}"}',
+        "inner": '{prompt: "{passage}", decode: "{late}"}',
+    }
+    arms = "{base: {}, ablated: {steer: {pairs: pairs.jsonl, mode: ablate}}}"
+    return _evaluate(folder, arms, asked, 'loss where probe == "fact"', items=200 * scale)
+
+
+@case
+def objectives(folder: Path, scale: int) -> list[Step]:
+    """`dpo`, and then `npo` with `retain` and `measure_at`, on 50 and 500 examples each."""
+    arms = """{preferring: {train: preferences.jsonl, training: {objective: dpo}},
+    forgetting: {from: preferring, train: lessons.jsonl,
+      training: {objective: npo, retain: lessons.jsonl, measure_at: [2, 4]}}}"""
+    return _evaluate(folder, arms, examples=50 * scale)
 
 
 @case

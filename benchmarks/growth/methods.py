@@ -38,6 +38,11 @@ GROUPS = 'y where arm == "new", y where arm == "old"'
 GAIN = "estimands:\n  m by arm: mean(y)\n  gain: m[new] - m[old]\n"
 HELPS, NO_POSTERIOR = "verdicts:\n  Helps: gain > 0\n", "bayes: false\n"
 SLOPES = "y ~ arm + (1 + arm | id) + (1 + arm | item)"
+SCRIPT = """\
+def analyse(data):
+    new = data["arm"] == "new"
+    return {"gain": data["y"][new].mean() - data["y"][~new].mean()}
+"""
 
 
 def people(n: int) -> DataFrame:
@@ -133,6 +138,57 @@ verdicts:
 
 
 @case
+def named_tests(folder: Path, scale: int) -> list[Step]:
+    """Fisher's, Wilcoxon's and the χ² tests, ρ, α and κ, on 500 and 5,000 people."""
+    terms = {
+        "odds": f"odds_ratio({GROUPS.replace('y where', 'cured where')})",
+        "moved": f"shift({GROUPS})",
+        "middle": "pseudomedian(y - x)",
+        "linked": "association(arm, grade)",
+        "ranks": "spearman(x, y)",
+        "consistent": "alpha(x, y, visits)",
+        "agreeing": "kappa(judge, human)",
+    }
+    more = "estimands:\n" + "".join(f"  {name}: {term}\n" for name, term in terms.items())
+    more += "verdicts:\n" + "".join(f"  {name.title()}: {name} > 0.1\n" for name in terms)
+    return trial(folder, 500 * scale, more + NO_POSTERIOR, {"moved": 0.3}, sd=1)
+
+
+@case
+def sequence(folder: Path, scale: int) -> list[Step]:
+    """A sequence of 10 and 100 verdicts under Holm's method, on 200 and 2,000 described people."""
+    names = [f"H{number}" for number in range(10 * scale)]
+    more = f"  describe: [x, grade, visits, died]\n{GAIN}verdicts:\n"
+    more += "".join(
+        f"  {name}: gain > {at / len(names) - 1:.2f}\n" for at, name in enumerate(names)
+    )
+    more += f"multiplicity:\n- {{verdicts: {names[::2]}, adjust: sequence}}\n"
+    more += f"- {{verdicts: {names[1::2]}, adjust: holm}}\n{NO_POSTERIOR}"
+    return [*trial(folder, 200 * scale, more, {"gain": 0.3}, sd=1), *plain("export")]
+
+
+@case
+def script(folder: Path, scale: int) -> list[Step]:
+    """A Python script that Beforehand resamples 2,000 times, on 200 and 2,000 people."""
+    (folder / "fit.py").write_text(SCRIPT)
+    more = model("{script: fit.py, gives: [gain]}", "fit[gain]") + NO_POSTERIOR
+    return trial(folder, 200 * scale, more, {})
+
+
+@case
+def preview(folder: Path, scale: int) -> list[Step]:
+    """`preview` of 100 studies of an analysis of covariance, on 200 and 2,000 people."""
+    more = "  exclude: {outlier: abs(y - mean(y per all)) > 3 * sd(y per all)}\n"
+    register(folder, PEOPLE.format(n=200 * scale) + more + model("y ~ arm + x") + NO_POSTERIOR)
+    people(200 * scale).to_csv(folder / "sample.csv", index=False)
+    command, call = f"preview study --draws {DRAWS}", f"study.preview(draws={DRAWS}"
+    return [
+        Step(command, f"{call})"),
+        Step(f"{command} --with sample.csv", f"{call}, sample='sample.csv')"),
+    ]
+
+
+@case
 def ppi(folder: Path, scale: int) -> list[Step]:
     """Two arms with a judge, on 1,000 and 10,000 rows, of which a fifth have gold labels."""
     more = "  gold: {column: human, share: 0.2, show: [y]}\n"
@@ -186,6 +242,20 @@ def logistic(folder: Path, scale: int) -> list[Step]:
 def poisson(folder: Path, scale: int) -> list[Step]:
     """A Poisson regression, on 200 and 2,000 people."""
     return regression(folder, scale, "{formula: visits ~ arm + x, family: poisson}")
+
+
+@case
+def negative_binomial(folder: Path, scale: int) -> list[Step]:
+    """A negative binomial regression, on 200 and 2,000 people."""
+    return regression(folder, scale, "{formula: visits ~ arm + x, family: negative_binomial}", sd=2)
+
+
+@case
+def weights(folder: Path, scale: int) -> list[Step]:
+    """A logistic regression with sampling weights, on 2,000 and 20,000 people."""
+    entry = "{formula: cured ~ arm + x, family: binomial, weights: weight}"
+    more = f"define: {{weight: 1 + abs(x)}}\n{model(entry)}{NO_POSTERIOR}"
+    return trial(folder, 2000 * scale, more, {})
 
 
 @case
