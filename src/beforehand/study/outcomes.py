@@ -38,6 +38,7 @@ class Labelling(Value):
     """The rows that still have no label."""
     sheet: Path | None
     """The file to fill in, if one was written."""
+    pilot: bool = False
 
 
 class Correction(Value):

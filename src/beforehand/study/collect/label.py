@@ -83,6 +83,7 @@ def label(
         changed=changed,
         unlabelled=len(drawn.unlabelled) - recorded + changed,
         sheet=sheet,
+        pilot=pilot,
     )
 
 

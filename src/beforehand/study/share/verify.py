@@ -26,12 +26,14 @@ from beforehand.ledger.timestamps import read_certificates
 from beforehand.report.pages import check_pages
 from beforehand.result import Result
 from beforehand.scripts import Script
+from beforehand.study import replies
 from beforehand.study.numbering import Numbering
 from beforehand.study.outcomes import Verification
 from beforehand.study.review.result import open_study, result
 from beforehand.study.scripts import allow_scripts
 from beforehand.study.share.bundle import opened
 from beforehand.text import plural
+from beforehand.values import Worded
 
 # Every release reads these from the record in the same way.
 _RECORD = ("study", "version", "contract", "registration")
@@ -94,13 +96,14 @@ def verify_bundle(
 
 def allow_bundle(
     path: str | Path, *, confirm: Callable[[str], bool] | None = None
-) -> tuple[Script, ...]:
+) -> Worded[Script]:
     """Let the scripts in the archive at `path` run for you. `confirm` is as in `Study.allow`.
 
     >>> [script.name for script in allow_bundle("trial.bundle.zip")]
     """
     with opened(Path(path)) as (paths, _):
-        return allow_scripts(Record(paths, git=False), confirm)
+        scripts = allow_scripts(Record(paths, git=False), confirm)
+    return Worded(scripts, replies.allowed(scripts))
 
 
 def verify(
