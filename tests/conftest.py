@@ -8,6 +8,25 @@ from tests.workspace import SCRIPTED, SLEEP, Workspace, script_writing, sleep_ro
 
 os.environ["LOKY_MAX_CPU_COUNT"] = "1"  # the tests themselves keep every core busy
 
+# These have few tests and take long. Started last, each would leave the other cores idle.
+LONG_FILES = (
+    "test_worked_pages.py",
+    "test_cluster.py",
+    "test_model_posterior.py",
+    "test_crashes.py",
+    "test_random_histories.py",
+    "test_core.py",
+    "test_notebook.py",
+)
+
+
+def pytest_configure(config):
+    config.option.loadscopereorder = False  # or xdist starts the files that have the most tests
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: item.path.name not in LONG_FILES)
+
 
 def pytest_addoption(parser):
     purpose = "follow the fine-tuning page on the model that it names, and not on a tiny one"

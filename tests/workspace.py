@@ -82,13 +82,17 @@ from importlib.machinery import PathFinder
 find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *rest: None if name in {barred} else find(name, *rest)
 from beforehand.cli import main
-sys.exit(main())
+sys.exit({calls})
 """
 
 
-def without(*modules):
-    """The command `beforehand`, in a process to which some modules seem not to be installed."""
-    return [sys.executable, "-c", _BARRING.format(barred=modules)]
+def without(*modules, commands=()):
+    """The command `beforehand`, in a process to which some modules seem not to be installed.
+
+    Given some `commands`, that one process runs them in turn, until one fails.
+    """
+    calls = " or ".join(f"main({command!r})" for command in commands) or "main()"
+    return [sys.executable, "-c", _BARRING.format(barred=modules, calls=calls)]
 
 
 class Workspace:

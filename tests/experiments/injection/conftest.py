@@ -38,11 +38,11 @@ def models(tmp_path_factory):
 
 @pytest.fixture
 def registered(tmp_path, models):
-    def register(name="workspace", concepts=4, bayes=False):
+    def register(name="workspace", concepts=4):
         listed = ", ".join(f"w{chr(97 + n % 26)}{n}" for n in range(concepts))
         run = RUN.format(models=models.as_posix(), concepts=listed)
         text = re.sub(r"run:\n.*?```", run, template_text("concept-injection-small"), flags=re.S)
-        text = text if bayes else with_block(text, "bayes: false")
+        text = with_block(text, "bayes: false")
         # A random model has no concepts to lift.
         return Workspace(tmp_path / name, text.replace("direction] > 0.5", "direction] > -9"))
 

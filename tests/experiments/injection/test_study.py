@@ -26,7 +26,7 @@ def transcripts(study):
 
 
 def test_a_tenth_of_the_dose_fails_its_gate_and_is_superseded_by_the_whole(registered, judge):
-    study = registered(concepts=40, bayes=True)
+    study = registered(concepts=40)
     study.edit("strength: 2", "strength: 0.2")
     study.edit("batches: false", "batches: true")
     study.cli("freeze")
