@@ -79,7 +79,7 @@ def test_a_file_as_people_save_it_reads_as_the_clean_one(saved, text):
         (CLEAN + "p,x,first,1,5,1\n", "row 5: .*6 cells.* 5"),
         (CLEAN + 'p,x,first,1,"1\nq,x,first,1,1\n', "row 5.*quote is never closed"),
         (CLEAN + "Total,x,first,9,1\n", 'row 5: "Total" marks a summary'),
-        (CLEAN.replace("woke", "awake"), 'no column "woke".*"awake".*--column'),
+        (CLEAN.replace("woke", "awake"), 'no column "woke".*"awake".*rename='),
         (CLEAN.replace("site", "id"), '1 and 2.*"id"'),
         (HEADER + "p,x,third,1,1\n", '"third".*registered levels'),
         (HEADER, "no rows"),
@@ -95,7 +95,7 @@ def test_a_fault_is_refused_with_its_place(saved, text, message):
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
 def test_another_encoding_is_refused_with_the_option_that_reads_it(saved, encoding):
     clean = read(saved(text := CLEAN.replace("NA", "Zoë")), SPEC)
-    with pytest.raises(Refusal, match=r"not UTF-8.*--encoding"):
+    with pytest.raises(Refusal, match=r"not UTF-8.*encoding="):
         read(saved(text, encoding), SPEC)
     pd.testing.assert_frame_equal(read(saved(text, encoding), SPEC, encoding=encoding), clean)
 
@@ -129,7 +129,7 @@ def test_another_encoding_is_found_far_into_a_file_even_in_a_row_of_the_wrong_le
     [('id,x\na,"1,234"\n', 1234, 1.234), ("id;x\na;1.234\n", 1.234, 1234)],
 )
 def test_a_number_that_reads_two_ways_needs_the_decimal_mark(saved, text, point, comma):
-    with pytest.raises(Refusal, match=r"row 2.*--decimal"):
+    with pytest.raises(Refusal, match=r"row 2.*decimal="):
         read(saved(text), NUMBERS)
     assert read(saved(text), NUMBERS, decimal=".")["x"][0] == point
     assert read(saved(text), NUMBERS, decimal=",")["x"][0] == comma
