@@ -12,7 +12,6 @@ import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from functools import cache
-from itertools import chain
 from typing import Any
 
 from pandas import DataFrame, notna
@@ -85,11 +84,11 @@ class Numbering:
         )
         columns = [name for name in dict.fromkeys(every) if name not in public]
         spec, ids = TableSpec(columns=dict.fromkeys(columns, Column(kind="text"))), list[str]()
-        batches = (b for each in history.events_of(Recorded) for b in each.event.tables.values())
-        corrections = (each.event for each in history.events_of(Corrected))  # they may bring ids
-        for stored in chain(batches, corrections) if columns else ():
+        files = [b.path for each in history.events_of(Recorded) for b in each.event.tables.values()]
+        files += (each.event.path for each in history.events_of(Corrected))  # they may bring ids
+        for stored in files if columns else ():
             with suppress(Refusal):  # no result can hold the ids of a file that cannot be read
-                ids += _ids_in(storage.load(record.path(stored.path), spec)[columns])
+                ids += _ids_in(storage.load(record.path(stored), spec)[columns])
         return cls(columns, ids, contract.model_dump_json())
 
     @classmethod
