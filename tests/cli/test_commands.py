@@ -131,6 +131,16 @@ def test_the_python_api_has_every_verb_and_gives_typed_results(draft):
         study.freeze()
 
 
+def test_a_python_caller_may_give_one_for_a_list_and_is_told_of_a_wrong_type(frozen):
+    study = beforehand.Study("study", frozen.root)
+    assert [each.n for each in study.power({"gain": 1}, sd=1, sizes=12, draws=2).curve] == [12]
+    with pytest.raises(beforehand.Refusal, match=r'effects=\{"NAME": 0\.5'):
+        study.power(0.5, sd=1)
+    for rows in ({"extra": [1]}, pd.Series([1.5]), pd.DataFrame([[1]]).to_numpy(), 3):
+        with pytest.raises(beforehand.Refusal, match="a pandas DataFrame"):
+            study.add(rows)
+
+
 @pytest.mark.parametrize("arguments", [["--help"], ["status"], ["freeze", "study"]])
 def test_the_light_commands_load_no_heavy_library(draft, arguments):
     command = [sys.executable, "-X", "importtime", "-m", "beforehand", *arguments]

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
-from beforehand.calls import call
+from beforehand.calls import argument, call
 from beforehand.errors import Refusal
 from beforehand.ledger.paths import StudyPaths
 from beforehand.ledger.writer import Writer, writing
@@ -192,7 +193,7 @@ class Study:
 
         given = _submission(sample, table, constants, rename, decimal, encoding)
         stated = {"sd": sd, "rows": rows, "groups": groups or {}}
-        return preview(self._paths, given, effects or {}, draws=draws, seed=seed, **stated)
+        return preview(self._paths, given, _effects(effects), draws=draws, seed=seed, **stated)
 
     def power(
         self,
@@ -206,7 +207,7 @@ class Study:
         rows: int | None = None,
         groups: Mapping[str, int] | None = None,
         pilot: bool = False,
-        sizes: Sequence[int] = (),
+        sizes: int | Sequence[int] = (),
         target: float = 0.8,
         draws: int | None = None,
         seed: int = 0,
@@ -229,7 +230,7 @@ class Study:
 
         return power(
             reading(self._paths),
-            effects=effects or {},
+            effects=_effects(effects),
             sd=sd,
             correlation=correlation,
             heterogeneity=heterogeneity,
@@ -238,7 +239,7 @@ class Study:
             rows=rows,
             groups=groups,
             pilot=pilot,
-            sizes=sizes,
+            sizes=[sizes] if isinstance(sizes, int) else sizes,
             target=target,
             draws=draws,
             seed=seed,
@@ -334,7 +335,7 @@ class Study:
 
         with appending(self._paths, patience=0) as writer:
             with _keeping_erased_out(writer):
-                run(writer, settings or {}, stages, ray, gpus, confirm)
+                run(writer, settings or {}, _names(stages), ray, gpus, confirm)
             return publish(writer)
 
     def pilot(
@@ -354,7 +355,7 @@ class Study:
         from beforehand.study.collect.run import pilot
 
         with appending(self._paths, patience=0) as writer, _keeping_erased_out(writer):
-            return pilot(writer, settings or {}, only, ray, gpus)
+            return pilot(writer, settings or {}, _names(only), ray, gpus)
 
     def dry_run(
         self, *, settings: Overrides | None = None, pilot: bool = False
@@ -670,10 +671,26 @@ def _exchange(model: str, bedrock: bool, confirm: Callable[[str], bool] | None) 
     return Exchange(Claude(validated(ClaudeSettings, settings)), confirm)
 
 
+def _names(given: Collection[str]) -> Collection[str]:
+    """One name stands for a list of one, and not for its letters."""
+    return [given] if isinstance(given, str) else given
+
+
+def _effects(given: Mapping[str, float] | float | None) -> Mapping[str, float]:
+    if isinstance(given, float | int):
+        raise Refusal(f"say which estimand it is, as in {argument('effects', {'NAME': given})}")
+    return given or {}
+
+
 def _sources(given: Sources) -> list[Path | DataFrame]:
     from pandas import DataFrame
 
-    several = [given] if isinstance(given, str | Path | DataFrame) else list(given)
+    kinds = (str, PathLike, DataFrame)
+    several: list[Any] = [given]
+    if isinstance(given, Iterable) and not isinstance(given, (*kinds, Mapping)):
+        several = list(given)
+    if others := [type(each).__name__ for each in several if not isinstance(each, kinds)]:
+        raise Refusal(f"cannot read this {others[0]}; give a pandas DataFrame, or a file's path")
     if not several:
         raise Refusal("name at least one file")
     return [each if isinstance(each, DataFrame) else Path(each) for each in several]
