@@ -74,7 +74,7 @@ def test_every_public_call_returns_something_that_a_notebook_shows(returned):
         written = function.__annotations__["return"]
         kinds = eval(written.partition("[")[0], names) if isinstance(written, str) else written
         for kind in get_args(kinds) if isinstance(kinds, UnionType) else [kinds]:
-            assert (get_origin(kind) or kind) in (*names.values(), str, dict, tuple), function
+            assert (get_origin(kind) or kind) in (*names.values(), str, dict), function
 
 
 def test_each_is_shown_in_words_with_its_users_text_as_text_and_with_no_shell_command(

@@ -150,7 +150,7 @@ def grade(options: Namespace) -> Response:
 def label(options: Namespace) -> Response:
     given = {name: getattr(options, name) for name in ("to", "table", "reason", "pilot")}
     done = _study(options).label(options.file or None, **given)
-    return Response(replies.labelling(done, options.name, pilot=options.pilot), done)
+    return Response(replies.labelling(done, options.name), done)
 
 
 def report(options: Namespace) -> Response:

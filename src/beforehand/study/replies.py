@@ -68,8 +68,8 @@ def addition(added: Addition, study: str) -> str:
     return f"{added.text()}\n{hint}" if added.rows else added.text()
 
 
-def labelling(done: Labelling, study: str, *, pilot: bool = False) -> str:
-    of_pilot = {"pilot": True} if pilot else {}
+def labelling(done: Labelling, study: str) -> str:
+    of_pilot = {"pilot": True} if done.pilot else {}
     if done.sheet:
         sheet = short_path(done.sheet)
         return (
@@ -83,7 +83,7 @@ def labelling(done: Labelling, study: str, *, pilot: bool = False) -> str:
         lacking = f"{done.unlabelled:,} of the {done.drawn:,} drawn rows"
         again = call("label", study, **of_pilot)
         return "\n".join([*lines, f"Still unlabelled: {lacking}. Next: {again}"])
-    after = call("power" if pilot else "report", study, **of_pilot)
+    after = call("power" if done.pilot else "report", study, **of_pilot)
     return "\n".join([*lines, f"Every drawn row has its label. Next: {after}"])
 
 
