@@ -1,8 +1,10 @@
 """The report as a reviewer meets it, in Chromium."""
 
+import re
 import shutil
 import subprocess
 from functools import partial
+from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
@@ -10,8 +12,9 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import sync_playwright
 
 from beforehand.report.pages import render, render_index
-from beforehand.result import Listing
-from tests.report.conclusions import CAVEAT, agents, ladder, two_groups
+from beforehand.result import Listing, Result
+from tests.analysis.models import samples
+from tests.report.conclusions import CAVEAT, agents, ladder, result_of, two_groups
 from tests.report.examples import MARKUP, frozen, full
 from tests.workspace import FIRST, SECOND, SLEEP, Workspace, sleep_rows
 
@@ -74,7 +77,6 @@ def test_axe_finds_no_serious_fault_and_nothing_overflows(report, scheme, width)
     report.emulate_media(color_scheme=scheme)
     report.set_viewport_size({"width": width, "height": 800})
     report.get_by_role("button", name="Unfold all").click()
-    report.get_by_text("Browse text").click()
     assert serious_faults(report) == []
     assert report.evaluate("document.documentElement.scrollWidth") == width
 
@@ -82,7 +84,7 @@ def test_axe_finds_no_serious_fault_and_nothing_overflows(report, scheme, width)
 def test_the_index_is_accessible_and_leads_to_the_report(page, full_report):
     page.goto(render_index([full()], full_report.parents[1]).as_uri())
     assert serious_faults(page) == []
-    page.get_by_role("link").click()
+    page.get_by_role("link", name="practice", exact=True).click()
     assert page.title() == "Does practice help?"
     page.get_by_role("link", name="All studies").click()
     assert page.title() == "Preregistered studies"
@@ -117,16 +119,28 @@ ILLEGIBLE = """() => [...document.querySelectorAll(".drawing")].flatMap((drawing
 @pytest.mark.parametrize(
     ("study", "texts"),
     [
-        (agents, ["Learning a fact does not reach", CAVEAT, "from 1.00 to 2.00"]),
-        (partial(agents, dead=("self", "book")), ["No conclusion", "failed for 2 of 6 probes"]),
-        (two_groups, ["is above 0 (0.50", "128 participants"]),
+        (agents, ["One channel serves", "Learning a fact does not reach", CAVEAT, "90% CI"]),
+        (partial(agents, dead=("self", "book")), ["failed for 2 of 6 probes", "does not reach"]),
+        (two_groups, ["is above 0 (0.50", "128 participants", "0.50 ["]),
     ],
 )
-def test_a_phones_first_screen_holds_the_conclusion_and_its_figure(page, tmp_path, study, texts):
+def test_a_phones_first_screen_holds_the_navigation_the_sample_and_the_conclusion(
+    page, tmp_path, study, texts
+):
     on_a_phone(page, study(), tmp_path)
-    assert all(bottom(page.get_by_text(text)) < 844 for text in texts)
-    assert bottom(page.locator(".deciding .drawing:visible")) < 844
+    assert bottom(page.get_by_role("navigation")) < bottom(page.locator(".studied")) < 250
+    assert all(bottom(page.get_by_text(text).locator("visible=true")) < 740 for text in texts)
     assert page.evaluate(ILLEGIBLE) == []
+
+
+def test_a_table_of_numbers_hides_no_column_on_a_phone(page, tmp_path):
+    yaml = f"data: {{{samples.PATIENTS}}}\nmodels: {{fit: log(days) ~ arm}}\nbayes: false\n"
+    result = result_of(yaml + "verdicts: {V: 'fit[arm] != 0'}", "", data=samples.patients())
+    on_a_phone(page, result, tmp_path)
+    page.get_by_role("link", name="Models").click()
+    table = page.get_by_role("group", name="Coefficients of fit")
+    assert table.locator('[data-heading="p"]:visible').count() == 3
+    assert table.evaluate("table => table.scrollWidth <= table.clientWidth")
 
 
 def test_skew_is_said_once_and_below_the_conclusion(page, tmp_path):
@@ -136,9 +150,13 @@ def test_skew_is_said_once_and_below_the_conclusion(page, tmp_path):
     assert bottom(page.locator(".confirmed")) < bottom(page.locator(".deciding")) < bottom(notes)
 
 
-def test_the_index_gives_each_conclusion_in_words(page, tmp_path):
+def test_the_index_has_a_line_for_each_study_and_then_each_conclusion_in_words(page, tmp_path):
     studies = [agents(control=False), ladder().model_copy(update={"study": "z"})]
     page.goto(render_index(studies, tmp_path).as_uri())
+    assert [line.split()[-3:] for line in page.locator(".studies li").all_inner_texts()] == [
+        ["refuted", "!1", "caution"],
+        ["interpretable", "!1", "caution"],
+    ]
     first, second = page.locator("article").all_inner_texts()
     for said in ("does not reach the model's stated confidence", CAVEAT, "No positive control"):
         assert said in first
@@ -157,6 +175,7 @@ def test_a_forest_plots_band_is_labelled_and_spans_its_family(page, tmp_path):
 
 def test_a_ladders_axis_names_its_models(page, tmp_path):
     on_a_phone(page, ladder(), tmp_path)
+    page.get_by_role("link", name="Estimates").click()
     figure = page.locator("#estimates figure", has_text="success against model")
     texts = set(figure.locator("text").all_text_contents())
     assert {"135M", "360M", "1.7B", "success (proportion)", "bound: 0.1"} <= texts
@@ -165,23 +184,37 @@ def test_a_ladders_axis_names_its_models(page, tmp_path):
 
 
 def test_the_keyboard_reaches_a_verdict_and_filters_the_transcripts(report):
-    for key in ["Tab", "Tab", "Enter"]:
-        report.keyboard.press(key)
-    assert report.locator(":target h3").inner_text().startswith("Helps")
-    report.get_by_text("Browse text").focus()
-    for key in ["Enter", "Tab"]:
-        report.keyboard.press(key)
+    report.get_by_role("link", name="Spreads").press("Enter")
+    assert report.locator(":target h3").inner_text().startswith("Spreads")
+    assert report.locator(":target table").is_visible()
+    report.get_by_role("link", name="Transcripts").press("Enter")
+    report.get_by_text("Browse text").press("Tab")
     report.keyboard.type("probe=self OCEAN")
     assert report.locator(".entries li:visible").count() == 1
     assert report.locator("output").inner_text() == "1 of 2 rows"
 
 
 @needs_pdftotext
-def test_what_is_folded_away_is_printed_even_without_scripts(browser, full_report):
-    page = browser.new_page(java_script_enabled=False)
-    page.goto(full_report.as_uri())
-    assert not page.get_by_text("interval.resamples").is_visible()
-    assert "interval.resamples" in "".join(printed(page))
+def test_what_is_folded_away_is_printed_only_once_it_is_unfolded(report):
+    brief = "".join(printed(report))
+    assert re.search(r"Contents: Conclusion\W+Verdicts\W+Deviations\W+Failed gates\W+Data", brief)
+    for text in ("Practice helps.", "A typing slip.", "0.49996", "80 rows", "Head of the ledger"):
+        assert text in brief
+    report.get_by_role("button", name="Unfold all").click()
+    whole = "".join(printed(report))
+    for text in ("interval.resamples", "I notice an ocean", "We expect"):
+        assert (text in brief, text in whole) == (False, True)
+
+
+@needs_pdftotext
+@pytest.mark.parametrize("study", ["generic-agent-smollm2", "concept-injection-smollm2"])
+def test_the_largest_studies_print_in_ten_pages_and_open_with_every_prediction(
+    page, tmp_path, study
+):
+    stored = Path(__file__).parents[2] / "reports" / study / "result.json"
+    page.goto(render(Result.model_validate_json(stored.read_bytes()), tmp_path).as_uri())
+    assert bottom(page.locator(".statement").last) < 800
+    assert len(printed(page)) <= 10
 
 
 TOKENS = (1, 10, 100, 101, 10.5)
@@ -209,7 +242,7 @@ def transcripts(tmp_path_factory):
 @pytest.fixture
 def browsing(page, transcripts):
     page.goto(transcripts.as_uri())
-    page.get_by_text("Browse text").click()
+    page.get_by_role("link", name="Transcripts").click()
     return page
 
 
@@ -224,15 +257,47 @@ def test_the_filter_matches_whole_values_however_they_are_spelt(browsing):
         "the concept = ice cream success=yes": 50,
         'the concept="ice cream" begins': 150,
         'id=007 "it ends"': 1,
-        "id=7": 0,
         '"reply 29 begins"': 1,
         "tokens": 0,
+        "tokens=10 and success=yes": 20,
+        "tokens=10, success=yes": 20,
+        "tokens=10,success=yes;begins": 20,
+        "the concept=“ice cream” “it ends”": 150,
+        "the concept='ice cream'": 150,
+        "tokens != 10": 240,
+        "tokens=1, 10 or 100": 180,
+        "tokens>10 & tokens <= 100": 120,
     }
-    found = {}
-    for typed in expected:
-        browsing.get_by_role("searchbox").fill(typed)
-        found[typed] = browsing.locator(".entries li:not([hidden])").count()
-    assert found == expected
+    found = {typed: filtered(browsing, typed) for typed in expected}
+    assert found == {typed: f"{rows} of 300 rows" for typed, rows in expected.items()}
+
+
+def filtered(page, typed):
+    page.get_by_role("searchbox").fill(typed)
+    return page.locator("output").inner_text()
+
+
+def test_the_filter_gives_no_count_for_what_it_does_not_understand(browsing):
+    named = {
+        "tokns=10": "“tokns”",
+        "tokens=10, sucess != yes": "“sucess”",
+        "id=7": "“7”",
+        "the concept != icee": "“icee”",
+        "tokens=10 or success=yes": "“or”",
+        "success > 1": "holds no numbers",
+        "tokens > many": "Give a number",
+    }
+    for typed, fault in named.items():
+        assert fault in filtered(browsing, typed)
+        assert browsing.locator(".entries li:not([hidden])").count() == 0
+
+
+def test_rows_are_shown_a_hundred_at_a_time(browsing):
+    filtered(browsing, "the concept=ice")
+    shown, more = browsing.locator(".entries li:not([hidden])"), browsing.get_by_text("Show more")
+    assert shown.count() == 100
+    more.click()
+    assert (shown.count(), more.is_visible()) == (150, False)
 
 
 def test_the_filter_is_kept_on_back(browsing, full_report):
@@ -294,7 +359,7 @@ def test_another_reading_is_given_with_its_numbers_and_the_headlines(page, bent)
     # R: t.test(c(gain, -9, -8), conf.level = 0.9) gives -0.1 [-2.22, 2.02].
     numbers = "(−0.1, 90% CI −2.2 to 2.0; as reported, 1.58, 90% CI 0.87 to 2.29)"
     assert numbers in cards(page, bent)[-1]
-    assert numbers in page.locator(".predictions").inner_text()
+    assert numbers in page.locator("#verdicts").inner_text()
 
 
 def test_a_sample_past_its_plan_is_counted_alike_everywhere(page, bent):

@@ -98,7 +98,7 @@ def test_a_template_that_claims_more_is_flagged_on_top_and_fails_the_check(tmp_p
     page = templated(
         tmp_path, "report.html", EXTENDS + f"{{% block header %}}{words}{{% endblock %}}"
     )
-    assert page.index("says something that the result does not") < page.index("<main>")
+    assert page.index("says something that the result does not") < page.index("<main")
     assert "contradicts result.json" in checked(tmp_path).problems[0]
 
 

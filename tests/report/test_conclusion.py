@@ -21,11 +21,11 @@ from tests.tables.registered import plan_of
 
 
 def outcomes(result):
-    """Each statement's name, with the standing and the qualifier of its first outcome."""
-    return [
-        (each.name, each.outcomes[0].standing, each.outcomes[0].qualifier)
+    """The standing and the qualifier of each statement's first outcome."""
+    return {
+        each.name: (each.outcomes[0].standing, each.outcomes[0].qualifier)
         for each in overview(result).conclusion.statements
-    ]
+    }
 
 
 def alerts(result):
@@ -37,21 +37,55 @@ def drawn(result, kind):
     return [[s for s in panel.drawing.shapes if isinstance(s, kind)] for panel in panels]
 
 
-def test_a_confirmed_verdict_leads_with_its_caveat_and_control_and_speaks_for_its_rivals():
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"own": 0.5}, {"dead": ("self", "book")}, {"own": 1.2, "dead": ("person", "book")}],
+)
+def test_every_primary_prediction_is_stated_in_order_and_only_a_confirmed_one_is_asserted(options):
+    result = agents(**options)
+    assert [(each.name, plain(each.claim)) for each in overview(result).conclusion.statements] == [
+        (name, label if result.verdicts[name].status == "confirmed" else f"“{label}”")
+        for name in ("One channel", "Self-route", "Hedge", "No reach")
+        for label in [result.contract.labels[name]]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [
+        ("x > 3 and x <= 9", "The score is above 3, and the score is at most 9."),
+        ("x < 0 or x > 3", "The score is below 0, or the score is above 3."),
+        ("x < 0 or 2 < x < 3", "x < 0 or 2 < x < 3"),
+        ("not x > 0", "not x > 0"),
+    ],
+)
+def test_a_rule_with_no_label_is_put_into_words_where_that_is_safe(rule, words):
+    rows = {"y": normal(30, 1, 0.2)}
+    more = f"estimands: {{x: mean(y)}}\nverdicts: {{V: {rule}}}\nlabels: {{x: the score}}"
+    (statement,) = overview(result_of(registered(rows, more), "", data=rows)).conclusion.statements
+    assert plain(statement.claim) == f"“{words}”"
+
+
+def test_a_confirmed_verdict_has_its_caveat_and_its_control():
     found = overview(agents())
-    first, rivals = found.conclusion.statements
-    assert first.claim == "Learning a fact does not reach the model's stated confidence."
-    assert first.caveats == (CAVEAT,)
+    assert found.conclusion.statements[-1].caveats == (CAVEAT,)
     for part in ("from 1.00 to 2.00", "from 0.844 to 2.16", "6 probes", "above 0.5"):
-        assert part in plain(first.evidence)
-    assert (rivals.name, rivals.claim) == ("One channel, Self-route and Hedge", "")
+        assert part in plain(found.conclusion.evidence)
     assert found.studied == "Lab2-1.7B; 40 items and 12 countries (controls), as planned"
-    assert (found.conclusion.lead, found.alerts) == ("", ())
+    assert [count.text for count in found.conclusion.tally] == ["1 confirmed", "3 refuted"]
+    assert found.alerts == ()
     assert [each.name for each in found.predictions if not each.primary] == ["Loose"]
 
 
+def test_the_page_gives_each_claim_and_each_caveat_once(tmp_path):
+    result = agents()
+    text = visible_text(".html", render(result, tmp_path).read_text("utf-8"))
+    said = [CAVEAT, *(result.contract.labels[name] for name in result.contract.primary)]
+    assert [text.count(each) for each in said] == [1] * 5
+
+
 def test_a_null_with_no_control_says_so_beside_its_status_and_once_below():
-    assert outcomes(agents(control=False))[0][1:] == ("confirmed", "with no positive control")
+    assert outcomes(agents(control=False))["No reach"] == ("confirmed", "with no positive control")
     (alert,) = overview(agents(control=False)).alerts
     assert (alert.tone, alert.section) == ("caution", "verdicts")
     assert "No reach" in alert.text
@@ -101,10 +135,10 @@ def test_the_caveat_of_a_verdict_that_was_not_judged_stays_out_of_the_conclusion
     assert " ".join(summary(result).split()).count(CAVEAT) == 1
 
 
-def test_the_terminal_opens_with_the_confirmed_claim():
-    claim, status = summary(agents()).split("\n\n")[1].splitlines()[:2]
-    assert claim == "Learning a fact does not reach the model's stated confidence."
-    assert status == "  No reach: confirmed."
+def test_the_terminal_states_the_predictions_in_the_same_order():
+    result, text = agents(), summary(agents())
+    places = [text.index(result.contract.labels[name]) for name in result.contract.primary]
+    assert places == sorted(places)
 
 
 def test_with_none_confirmed_no_claim_is_asserted():
@@ -113,30 +147,34 @@ def test_with_none_confirmed_no_claim_is_asserted():
     assert [plain(each.claim)[0] for each in found.statements] == ["“"] * 4
 
 
-def test_failed_controls_are_the_conclusion_and_their_numbers_are_given_once(tmp_path):
+def test_failed_controls_are_the_conclusion_and_the_figure_draws_them(tmp_path):
     result = agents(dead=("self", "book"))
+    found = overview(result)
     lead = "No conclusion can be drawn: the positive control “sensitivity” failed for 2 of 6 probes"
+    assert found.conclusion.lead.startswith(lead)
+    (failure,) = found.figure.failures
+    tips = [shape.tip[:5] for shape in failure.drawing.shapes if isinstance(shape, Mark)]
+    assert (found.figure.panels, tips) == ((), ["−0.05", "0.45 "])
+    terminal = " ".join(summary(result).split())
+    assert len(re.findall(r"−0\.05, [^;]* for self; and 0\.45, [^;]* for book", terminal)) == 1
     render(result, tmp_path)
-    pages = [visible_text(p.name, p.read_text("utf-8")) for p in sorted(tmp_path.glob("report.*"))]
-    for text in (*pages, " ".join(summary(result).split())):
-        first_screen = text.partition("Can I trust it?")[0]
-        assert first_screen.index(lead) < first_screen.index("Loose")
-        assert (
-            len(re.findall(r"−0\.05, [^;]* for self; and 0\.45, [^;]* for book", first_screen)) == 1
-        )
     assert check_pages(result, tmp_path) == ((), ())
-    assert [mark.hollow for mark in drawn(result, Mark)[0]] == [True, True, True, False]
 
 
 def test_a_verdict_that_a_working_probe_refutes_stands_among_blocked_ones():
     result = agents(dead=("person", "book"))
     assert "is confirmed, and 3 cannot be judged" in overview(result).conclusion.lead
-    assert outcomes(result)[0] == ("Hedge", "refuted", "")
+    assert outcomes(result)["Hedge"] == ("refuted", "")
+    deciding = result.verdicts["Hedge"].clauses[-1]
+    (marks,) = drawn(result, Mark)  # and no blocked clause
+    assert [float(mark.tip.split()[0]) for mark in marks] == pytest.approx(
+        [deciding.interval.estimate], abs=1e-3
+    )
 
 
 def test_an_effect_that_was_seen_is_given_with_the_control_that_failed():
     said = "though a positive control failed"
-    assert outcomes(agents(1.2, ("person", "book")))[0] == ("Self-route", "confirmed", said)
+    assert outcomes(agents(1.2, ("person", "book")))["Self-route"] == ("confirmed", said)
 
 
 def test_a_family_is_one_statement_that_says_where_it_holds():
@@ -149,13 +187,13 @@ def test_a_family_is_one_statement_that_says_where_it_holds():
         ("inconclusive", "for Lab2-360M"),
         ("not_interpretable", "for Lab2-135M-base"),
     ]
-    assert list(map(len, drawn(ladder(), Mark))) == [4, 4, 4]
+    assert list(map(len, drawn(ladder(), Mark))) == [4, 3, 3]  # one model is blocked
 
 
-def test_withdrawn_verdicts_lead_and_share_their_reason():
+def test_withdrawn_verdicts_are_counted_first_and_share_their_reason():
     result = withdrawing(agents(), "the probe is deaf", "No reach", "Hedge")
     assert overview(result).conclusion.lead.startswith("The author withdrew 2 of the 4 primary")
-    assert outcomes(result)[:2] == [("Hedge", "withdrawn", ""), ("No reach", "withdrawn", "")]
+    assert outcomes(result)["Hedge"] == outcomes(result)["No reach"] == ("withdrawn", "")
     assert summary(result).count("probe is deaf") == 1
 
 

@@ -1,3 +1,4 @@
+from math import inf
 from xml.etree import ElementTree
 
 import pytest
@@ -36,6 +37,14 @@ def test_an_interval_and_its_band_lie_where_the_axis_says():
     assert [x for x, _ in band.points[:2]] == [at["−1"], at["1"]]
     assert [x for x, _ in bar.points] == [at["0"], at["2"]]
     assert shapes(drawing, Mark)[0].x == at["1"]
+
+
+@pytest.mark.parametrize(("low", "high", "end"), [(1.9, inf, 1), (-inf, 2.1, 0)])
+def test_a_side_with_no_limit_is_a_long_arrow_to_the_end_of_the_axis(low, high, end):
+    drawing = forest([PlotRow("a", 2, low, high, regions=[(1, None)])], "")
+    bar, head = (line for line in shapes(drawing, Polyline) if line.colour == "series0")
+    assert bar.points[end][0] == head.points[1][0] == end
+    assert abs(end - shapes(drawing, Mark)[0].x) > 0.3
 
 
 def test_a_family_shows_its_units_and_marks_a_blocked_member_by_shape():
@@ -87,8 +96,8 @@ def test_a_long_name_breaks_at_its_joints_and_is_cut_after_four_lines():
 
 
 def test_a_gate_that_nearly_passed_is_drawn_near_its_bound():
-    (card,) = gates.cards(full(), {}, {})
-    strip = card.blocks[-1].rows[1][2]
+    _, entry = gates.failed_gates_section(full())
+    strip = entry.blocks[-1].blocks[-1].rows[0][2]
     assert shapes(strip, Mark)[0].x == pytest.approx(ticks(strip)["0.5"], abs=0.001)
 
 

@@ -13,11 +13,18 @@ from statsmodels.stats.anova import anova_lm
 from beforehand import Study
 from beforehand.analysis.model_figures import bins_of, spaced_quantiles
 from beforehand.report.claims import visible_text
+from beforehand.report.document import figures_in
 from beforehand.report.exports import forms, manuscript
+from beforehand.report.formats.markdown import blocks_to_markdown
 from beforehand.report.formats.svg import inline_svg
+from beforehand.report.inline import plain
 from beforehand.report.overview import overview
 from beforehand.report.plots.models import kaplan_meier
+from beforehand.report.sections.data import data_section
+from beforehand.report.sections.robustness import robustness_section
+from beforehand.report.wording.robustness import robustness_summary
 from tests.analysis.models import samples
+from tests.report.conclusions import result_of
 from tests.workspace import Workspace
 
 
@@ -128,12 +135,16 @@ def test_a_joint_test_is_given_by_its_statistic_in_every_format(anova):
     expected = f"F(2, 144) = {anova_lm(fit, typ=3).F['C(arm, Sum)']:.2f}, p "
     paper, markdown = manuscript.files(result), (study.reports / "report.md").read_text("utf-8")
     terminal = " ".join(study.cli("report").out.split())
-    for text in (
-        page(study).partition("What was predicted")[0],
-        markdown,
-        terminal,
-    ):
+    squares = anova_lm(fit, typ=3).sum_sq
+    eta = squares["C(arm, Sum)"] / (squares["C(arm, Sum)"] + squares["Residual"])
+    means = samples.patients().groupby(["arm", "sex"]).post.mean().groupby("arm").mean()
+    for text in (page(study).partition("Can I trust it?")[0], markdown, terminal):
         assert expected in text
+        assert f"partial η² = {eta:.2f}" in text
+        assert (
+            f"highest for {means.idxmax()} ({means.max():.1f}) "
+            f"and lowest for {means.idxmin()} ({means.min():.1f})"
+        ) in text
         assert re.search(r"χ²\(2\) = [\d.]+, p = [\d.]+ at α = 0.01", text)
         assert not re.search("∞|Cohen", text)
     assert expected.replace("F", "*F*").replace("p ", "*p* ") in paper["results.md"]
@@ -145,6 +156,62 @@ def test_a_joint_test_is_given_by_its_statistic_in_every_format(anova):
     used = re.findall(r"\\beforehand\{study\}\{(.*?)\}", paper["results.tex"] + paper["models.tex"])
     assert "model:fit[arm].test.p" in used
     assert all(f"{{study}}{{{key}}}" in paper["numbers.tex"] for key in used)
+
+
+def test_an_interaction_is_given_by_its_simple_effects_and_a_null_gets_no_direction():
+    rows = factorial(np.random.default_rng(0))
+    rows.agreement -= 1.6 * ((rows.frame == "loss") & (rows.source == "expert"))
+    data = "columns: {frame: [gain, loss], source: [peer, expert], agreement: number}"
+    rest = "models: {fit: agreement ~ frame * source}\nverdicts:\n  Frame: fit[frame] != 0\n"
+    rest += "  Both: fit[frame, source] != 0\nbayes: false"
+    result = result_of(f"data: {{{data}}}\n{rest}", "", data=rows)
+    null, both = (plain(each.claim) for each in overview(result).conclusion.statements)
+    cells = rows.groupby(["frame", "source"]).agreement.mean()
+    gaps = cells["loss"] - cells["gain"]
+    assert null == "“Frame has an effect on agreement.”"
+    assert both.endswith(f"is {gaps.peer:.2f} for peer and −{-gaps.expert:.2f} for expert.")
+
+
+def test_the_flow_goes_on_to_the_rows_that_a_model_was_fitted_to():
+    rows = samples.patients()
+    rows.loc[3, "pre"] = np.nan
+    rest = "models: {fit: post ~ pre}\nverdicts: {V: 'fit[pre] > 0'}\nbayes: false"
+    result = result_of(f"data: {{{samples.PATIENTS}, optional: [pre]}}\n{rest}", "", data=rows)
+    assert "150 rows, the model “fit” is fitted to 149" in blocks_to_markdown(data_section(result))
+    (note,) = (each for each in overview(result).assurances if each.section == "data")
+    assert note.title == "1 row left out"
+
+
+ALTERNATIVES = """models: {fit: log(rt) ~ prime + (1 | person)}
+estimands:
+  change: fit[prime=related]
+labels: {change: the change in log time}
+verdicts: {V: change > 0}
+robustness:
+  Model:
+    raw: {models: {fit: rt ~ prime + (1 | person)}}
+    idle:
+      models:
+        fit:
+          formula: log(rt) ~ prime + (1 | person) + (1 | batch)
+    fallen:
+      models:
+        fit:
+          formula: log(rt) ~ prime + order + (1 | person) + (1 | batch)
+          fallback: log(rt) ~ prime + order + (1 | person)"""
+
+
+def test_robustness_gives_a_singular_fit_and_a_fallback_and_keeps_a_label_to_its_scale(tmp_path):
+    once = samples.trials(people=12, items=9)
+    table = pd.concat([once.assign(batch=batch) for batch in "abc"])  # batches do not differ
+    columns = samples.TRIALS.replace("person: text", "person: text, batch: text")
+    _, result = reported(tmp_path, table, columns, ALTERNATIVES)
+    blocks = list(robustness_section(result))
+    singular, fallen = (plain(b.text) for b in blocks if getattr(b, "style", "") == "caution")
+    assert re.match("In “Model: idle”: The fit is singular", singular)
+    assert re.match(r"In “Model: fallen”: The fallback log\(rt\) ~ prime \+ order", fallen)
+    assert "2 alternatives have a caution" in robustness_summary(result)
+    assert ["log time" in figure.title for figure in figures_in(blocks)] == [True, False]
 
 
 def test_a_log_odds_ratio_names_its_scale_and_has_its_ratio_beside_it(anova):
@@ -198,7 +265,7 @@ verdicts:
   V: fit[prime] != 0
   W: none[order] > 0"""
     study, result = reported(tmp_path, table, samples.TRIALS, rest)
-    body = page(study).partition("What was predicted")[2]
+    body = page(study).partition("Can I trust it?")[2]
     unfitted, fallen = (alert for alert in overview(result).alerts if alert.section == "models")
     assert (unfitted.tone, fallen.tone) == ("no", "plain")
     assert re.search(r"\bnone\b.*every row exactly", unfitted.title + unfitted.text)
@@ -306,6 +373,6 @@ def test_a_study_with_a_model_can_be_blinded_mended_and_amended(tmp_path):
     study.cli("report")
     text = page(study)
     assert "The model “fit” is a linear model, post ~ arm + pre ," in text
-    assert "models.fit.formula post ~ arm + pre post ~ arm + pre + age" in text
+    assert "The model “fit”: formula post ~ arm + pre post ~ arm + pre + age" in text
     assert "The model “later”" in text.partition("Exploratory: everything")[2]
     study.cli("verify")

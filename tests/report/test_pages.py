@@ -6,12 +6,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from beforehand.audit.results import Change
 from beforehand.errors import Refusal
 from beforehand.report.document import Paragraph, TableBlock
 from beforehand.report.formats.html import prose_html
 from beforehand.report.formats.markdown import blocks_to_markdown
-from beforehand.report.inline import code
+from beforehand.report.inline import Span, aside, code, pieces, plain
+from beforehand.report.overview import overview
 from beforehand.report.pages import render, render_index, result_html
+from beforehand.report.sections import sections
+from beforehand.report.wording import place_name
 from beforehand.result import Result
 from tests.report.examples import MARKUP, estimand, frozen, full
 
@@ -73,6 +77,63 @@ def test_every_link_leads_to_a_place_in_the_page(tmp_path, result):
     assert links <= {*places, "data:,", "../index.html"}
 
 
+def test_a_section_with_nothing_to_tell_is_left_out():
+    assert [(each.id, bool(each.contents)) for each in sections(frozen())] == [
+        ("verdicts", False),
+        ("record", False),
+        ("registration", True),
+    ]
+
+
+def test_the_alert_on_failed_gates_leads_to_those_alone():
+    (alert,) = (each for each in overview(full()).alerts if each.tone == "no")
+    members = {
+        section.id: [plain(row[0]) for row in section.blocks[1].blocks[-1].blocks[-1].rows]
+        for section in sections(full())
+        if "gates" in section.id
+    }
+    assert members == {alert.section: ["other"], "gates": ["self"]}
+
+
+def test_a_deviation_sets_each_change_in_a_row_and_the_record_does_not_repeat_it():
+    changes = (
+        Change(place="tables.trials.exclude.slow", before="rt > 9", after=None),
+        Change(place="prose", before="We stop at\nforty people.", after="We stop at ten people."),
+    )
+    result = full()
+    result = result.model_copy(
+        update={
+            "deviations": [result.deviations[0].model_copy(update={"changes": changes})],
+            "versions": [v.model_copy(update={"changes": changes}) for v in result.versions],
+        }
+    )
+    found = {section.id: section.blocks for section in sections(result)}
+    rule, text = found["deviations"][1].blocks[1].rows
+    assert rule == ["The exclusion “slow”, in the table “trials”", "rt > 9", aside("absent")]
+    assert [[p.text for p in pieces(side) if isinstance(p, Span)] for side in text[1:]] == [
+        ["forty"],
+        ["ten"],
+    ]
+    assert "rt > 9" not in blocks_to_markdown(found["record"])
+
+
+@pytest.mark.parametrize(
+    ("place", "name"),
+    [
+        ("verdicts.Larger at 1.7B", "The verdict “Larger at 1.7B”"),
+        ("gates.over 0.5.require", "The gate “over 0.5”: requirement"),
+        ("data.columns.rt.kind", "The column “rt”: type"),
+        ("data.rows_per_unit", "The data: rows per unit"),
+        ("interval.level", "The intervals: level"),
+        ("code../make.py", "The code in “./make.py”"),
+        ("analysis/fit.py", "analysis/fit.py"),
+        ("fit.R", "fit.R"),
+    ],
+)
+def test_the_place_of_a_change_is_named_in_words(place, name):
+    assert place_name(place) == name
+
+
 def test_before_data_the_page_shows_the_predictions_and_no_status(tmp_path):
     text = page(frozen(), tmp_path).text
     assert "Practice helps." in text
@@ -129,7 +190,7 @@ def test_a_result_that_names_a_version_it_lacks_cannot_be_read():
 def test_the_index_links_to_each_study(tmp_path):
     index = Page(render_index([full(), frozen(study="é")], tmp_path).read_text("utf-8"))
     links = [value for name, value in index.attributes if name == "href"]
-    assert links[1:] == ["practice/report.html", "%C3%A9/report.html"]
+    assert links[1:] == ["practice/report.html", "%C3%A9/report.html"] * 2  # the list, the cards
     assert "1 deviation" in index.text
 
 

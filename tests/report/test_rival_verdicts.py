@@ -58,10 +58,10 @@ def test_rivals_are_set_side_by_side_under_each_analysis(result):
     assert found == {"Rises": ["Confirmed"] * 2, "Leads": ["Refuted"] * 2, "Still": ["Refuted"] * 2}
 
 
-def test_the_figure_also_draws_the_members_that_no_rule_names(result):
-    panels = overview(result).figure.panels
-    texts = {getattr(shape, "text", None) for panel in panels for shape in panel.drawing.shapes}
-    assert {"lead", "shift[north]", "shift[south]", "shift[west]"} <= texts
+def test_a_caveat_that_rivals_share_is_given_once_for_them_all(result):
+    found = overview(result).conclusion
+    assert found.remarks == {"Gains are self-rated.": "all of them"}
+    assert not any(each.caveats for each in found.statements)
 
 
 def test_the_terminal_gives_a_shared_gate_and_a_shared_caveat_once(tmp_path):

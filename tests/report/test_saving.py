@@ -77,7 +77,7 @@ def test_files_with_git_conflict_markers_are_replaced(tmp_path, command):
 def test_an_export_leaves_a_users_own_results_alone(tmp_path, earlier):
     write(tmp_path, earlier | {"results.tex": r"Sleep rose by \beforehand{practice}{gain.low}."})
     before = contents(tmp_path)
-    with pytest.raises(Refusal, match=r"results\.tex is not a file.*--to"):
+    with pytest.raises(Refusal, match=r"results\.tex is not a file.*another folder"):
         export(with_results(), tmp_path)
     assert contents(tmp_path) == before
 

@@ -87,6 +87,7 @@ def survey(tmp_path_factory):
 def test_the_flow_accounts_for_every_row_in_the_page_and_the_manuscript(survey):
     study, result = survey
     assert 'Excluded as "slow people" 2 rows, 1 person' in page(study)
+    assert "the first 12 usable people (16 collected)" in page(study)
     assert "Of 34 rows read, 24 are analysed." in page(study)
     for text in (
         page(study, "report.md"),

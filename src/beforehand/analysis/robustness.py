@@ -21,6 +21,7 @@ from beforehand.analysis.results import (
 from beforehand.analysis.script_outputs import Outputs
 from beforehand.analysis.terms import TermFormulas
 from beforehand.contract.errors import ContractError
+from beforehand.contract.models.tested import model_terms_in
 from beforehand.contract.plan import Clause, Plan, Rule, clauses_in, with_clauses
 from beforehand.contract.robustness import (
     choices_of,
@@ -153,9 +154,28 @@ class _Analyst:
         def verdicts(plan: Plan) -> dict[str, VerdictResult]:
             own = _comparable(self.registered, narrowed(plan, self.names))
             judged = analyse(own, tables, sample=False, details=False, look=self.look, terms=terms)
-            return judged.verdicts
+            return {n: _with_fallbacks(v, own, n, terms) for n, v in judged.verdicts.items()}
 
         return [(place, units, verdicts(plan)) for place, plan in task.plans.items()]
+
+
+def _with_fallbacks(
+    verdict: VerdictResult, plan: Plan, name: str, terms: TermFormulas
+) -> VerdictResult:
+    """Caution each interval that rests on a fallback, since no alternative's fit is reported."""
+    clauses = []
+    for each, clause in zip(verdict.clauses, clauses_in(plan.verdicts[name].rule), strict=True):
+        read = model_terms_in(clause.quantity) if each.interval.limits else ()
+        fits = {term.model: terms.fitted(term.model) for term in read}
+        said = (
+            f"The fallback {fit.used.frame.formula.text} was used, since for the first formula "
+            f"{fit.passed_over[0][1]}."
+            for model, fit in fits.items()
+            if fit.used and fit.used.frame.formula != model.formula
+        )
+        interval = each.interval.model_copy(update={"cautions": (*said, *each.interval.cautions)})
+        clauses.append(each.model_copy(update={"interval": interval}))
+    return verdict.model_copy(update={"clauses": tuple(clauses)})
 
 
 def _comparable(registered: Plan, plan: Plan) -> Plan:

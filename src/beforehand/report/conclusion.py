@@ -1,20 +1,30 @@
 """A study's conclusion: its primary verdicts in the author's words, and what qualifies each."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
 
 from beforehand.analysis.results import GateResult, VerdictResult
 from beforehand.contract.families import read_family_name
 from beforehand.nouns import counted_members
 from beforehand.report import wording
-from beforehand.report.inline import Span, Text, code, join, plain
+from beforehand.report.inline import Span, Text, join, plain
 from beforehand.result import Result
 from beforehand.text import plural
 
 _ORDER = ("confirmed", "withdrawn", "refuted", "inconclusive", "not_interpretable", "not_tested")
-# Beyond these numbers, verdicts are listed by name and status, without their claims.
-_MOST_CONFIRMED, _MOST_WITHDRAWN, _ROOM_FOR_CLAIMS = 6, 2, 4
+_FATES: dict[wording.Standing, str] = {
+    "confirmed": "{is_} confirmed",
+    "withdrawn": "{was} withdrawn",
+    "refuted": "{is_} refuted",
+    "inconclusive": "{is_} inconclusive",
+    "not_tested": "{was} not tested",
+    "not_interpretable": "cannot be judged",
+}
+_READ_AT_A_GLANCE = 2  # statements; more are counted first
+_ROOM_FOR_EVERY_CAVEAT = 3  # with more statements, only a confirmed one is followed by its caveats
+_MOST_UNRANKED = 16  # statements, where none is primary
 
 
 @dataclass(frozen=True)
@@ -33,19 +43,19 @@ class StatusGroup:
 
 @dataclass(frozen=True)
 class Pronouncement:
-    """One verdict, a family of them, or several that are only listed."""
+    """One verdict, or a family of them."""
 
     name: str
     id: str
     outcomes: tuple[StatusGroup, ...]
-    claim: Text = ""
+    claim: Text
     caveats: tuple[str, ...] = ()
-    evidence: Text = ""
-    """The positive controls that make its null mean something."""
     is_finding: bool = False
     """Whether its verdict has no label, so that its claim is only what the interval showed."""
+    finding: Text = ""
+    """The numbers that confirmed it, for a screen too narrow to have the figure beside it."""
+    evidence: Text = ""
     only_a_list: bool = False
-    """Whether it gives just names and a status, or else the failed gates that explain it."""
 
     @property
     def confirmed(self) -> bool:
@@ -55,10 +65,17 @@ class Pronouncement:
 @dataclass(frozen=True)
 class Conclusion:
     lead: str
-    """Why there is none, if no verdict is confirmed."""
+    """How the verdicts stand, if there are several, or why there is no conclusion."""
     statements: tuple[Pronouncement, ...]
+    """In the order of the registration."""
     caveats: frozenset[str] = frozenset()
     """The author's caveats that its statements give."""
+    remarks: Mapping[str, str] = field(default_factory=dict)
+    """The other caveats of the verdicts that were judged, and which verdicts each is for."""
+    evidence: Text = ""
+    """The positive controls that make its nulls mean something."""
+    tally: tuple[Span, ...] = ()
+    """How many of its verdicts have each status."""
 
 
 def leading_verdicts(result: Result) -> dict[str, VerdictResult]:
@@ -71,9 +88,7 @@ def withdrawn(result: Result) -> set[str]:
 
 
 def conclusion(result: Result) -> Conclusion:
-    verdicts = _LeadingVerdicts(result)
-    statements = tuple(verdicts.statements())
-    return Conclusion(verdicts.lead(), statements, frozenset(verdicts.caveats_given))
+    return _LeadingVerdicts(result).conclusion()
 
 
 class _LeadingVerdicts:
@@ -94,16 +109,75 @@ class _LeadingVerdicts:
             if (verdict.blocked_by or verdict.not_computed)
             and self._statuses[name] == "not_interpretable"
         }
-        self.caveats_given: set[str] = set()
-        self._controls_given: set[str] = set()
+        groups: dict[tuple[str, str | None], list[str]] = defaultdict(list)
+        for name, verdict in self._verdicts.items():
+            label = wording.claim_of(name, verdict, result.contract.labels)
+            groups[wording.family_name(name, verdict), label].append(name)
+        self._ranked = self._verdicts is not result.verdicts
+        self._groups = list(groups.values())
+        self._stated = self._groups[: None if self._ranked else _MOST_UNRANKED]
 
-    def lead(self) -> str:
+    def conclusion(self) -> Conclusion:
+        """A verdict that was not judged claims nothing to qualify, so its caveats are left out."""
+        holders: dict[str, list[str]] = defaultdict(list)
+        controls: dict[str, GateResult] = {}
+        for name in filter(self._is_judged, chain(*self._stated)):
+            for caveat in wording.caveats(self._verdicts[name]):
+                holders[caveat].append(name)
+            controls |= wording.supporting_controls(self._verdicts[name], self._result)
+        statements, given = [], set[str]()
+        for names in self._stated:
+            statement = self._statement(names)
+            if statement.confirmed or len(self._stated) <= _ROOM_FOR_EVERY_CAVEAT:
+                own = {text: held for text, held in holders.items() if set(held) <= set(names)}
+                judged = [name for name in names if self._is_judged(name)]
+                caveats = (
+                    f"For {which}: {text}" if (which := self._among(held, judged)) else text
+                    for text, held in own.items()
+                )
+                statement = replace(statement, caveats=tuple(caveats))
+                given.update(own)
+            statements.append(statement)
+        evidence = wording.shown_to_move(controls.values(), self._result.contract.labels)
+        statements[-1:] = [replace(last, evidence=evidence) for last in statements[-1:]]
+        return Conclusion(
+            self._lead(),
+            tuple(statements),
+            frozenset(given),
+            {
+                text: self._among(held, self._verdicts) or "all of them"
+                for text, held in holders.items()
+                if text not in given
+            },
+            evidence,
+            tuple(
+                replace(wording.status_badge(status), text=f"{len(own):,} {wording.words(status)}")
+                for status, own in self._by_status([*self._verdicts]).items()
+            ),
+        )
+
+    def _among(self, some: Sequence[str], names: Collection[str]) -> str:
+        """Name some verdicts, unless they are all of `names`."""
+        if len(some) == len(names):
+            return ""
+        sizes = Counter(self._verdicts[name].family for name in some)
+        whole = {family for family, size in sizes.items() if 1 < size == self._family_sizes[family]}
+        named = (f if (f := self._verdicts[name].family) in whole else name for name in some)
+        return plain(wording.member_names([*dict.fromkeys(named)]))
+
+    def _lead(self) -> str:
+        unstated = len(self._groups) - len(self._stated)
+        more = f" None is primary, and the first {len(self._stated)} predictions follow."
+        return self._standing() + more * bool(unstated)
+
+    def _standing(self) -> str:
         result, counts, total = self._result, self._counts, len(self._verdicts)
         if result.withheld or not total:
             return wording.sentence(result.withheld or "") if total else wording.no_verdicts(result)
+        noun = "primary verdict" if self._ranked else "verdict"
         if counts["confirmed"]:
-            return ""
-        noun = "primary verdict" if self._verdicts is not result.verdicts else "verdict"
+            few = len(self._groups) <= _READ_AT_A_GLANCE and not self._blocked
+            return "" if few else self._counted_by_status(noun)
         if taken := counts["withdrawn"]:
             if taken == total:
                 which = "every" if total > 1 else "the"
@@ -123,6 +197,22 @@ class _LeadingVerdicts:
             return f"{none} is confirmed, and {amount:,} cannot be judged: {self._failures()}."
         open_ended = " An inconclusive one is left open, which is no evidence against it."
         return f"{none} is confirmed." + open_ended * bool(counts["inconclusive"])
+
+    def _counted_by_status(self, noun: str) -> str:
+        if self._counts["confirmed"] == len(self._verdicts):
+            return f"All {plural(len(self._verdicts), noun)} are confirmed."
+        parts = []
+        for status, fate in _FATES.items():
+            if amount := self._counts[status]:
+                is_, was = ("is", "was") if amount == 1 else ("are", "were")
+                parts.append(f"{amount:,} {fate.format(is_=is_, was=was)}")
+        blocked = [name for name in self._verdicts if name in self._blocked]
+        failed = [f"“{name}”" for name in self._blocking(blocked)]
+        failed += ["a fit"] * any(self._verdicts[name].not_computed for name in blocked)
+        why = f", since {plain(wording.short_list(failed, 2))} failed" * bool(failed)
+        return (
+            f"Of the {plural(len(self._verdicts), noun)}, {plain(join(parts, ', ', ' and '))}{why}."
+        )
 
     def _blocking(self, names: Sequence[str]) -> dict[str, list[GateResult]]:
         gates = self._result.gates
@@ -146,57 +236,31 @@ class _LeadingVerdicts:
         consequence = ", so finding no effect would mean nothing" * only_controls
         return (plain(wording.short_list(parts, 2)) or "a gate failed") + consequence
 
-    def statements(self) -> Iterator[Pronouncement]:
-        groups: dict[tuple[str, str | None], list[str]] = defaultdict(list)
-        for name, verdict in self._verdicts.items():
-            label = wording.claim_of(name, verdict, self._result.contract.labels)
-            groups[wording.family_name(name, verdict), label].append(name)
-        ranked = sorted(groups.values(), key=lambda names: min(map(self._rank, names)))
-        spelt_out = self._spelt_out(ranked)
-        yield from map(self._statement, spelt_out)
-        given = {name for names in spelt_out for name in names}
-        for names in self._by_status([n for n in self._verdicts if n not in given]).values():
-            if not names[1:] and self._verdicts[names[0]].caveats and self._is_judged(names[0]):
-                yield self._statement(names)  # a caveat makes no sense without its claim
-                continue
-            listed = plain(wording.member_names(names))
-            outcome = StatusGroup(self._statuses[names[0]], "", self._qualifier(names))
-            statement = self._with_grounds(
-                Pronouncement(listed, self._id(names), (outcome,)), names
-            )
-            qualified = statement.caveats or statement.evidence or outcome.qualifier
-            yield replace(statement, only_a_list=not (qualified and self._is_judged(names[0])))
-
-    def _spelt_out(self, groups: list[list[str]]) -> list[list[str]]:
-        """Choose those whose claims are given. A confirmed verdict speaks for its rivals."""
-        confirmed, taken = ([g for g in groups if min(map(self._rank, g)) == r] for r in (0, 1))
-        winners = {name for name in self._verdicts if self._rank(name) == 0}
-        sets = (names for names in self._result.contract.exclusive if winners.intersection(names))
-        rivals = {name for names in sets for name in names}
-        others = [g for g in groups if min(map(self._rank, g)) > 1 and not rivals.issuperset(g)]
-        blocked = [group for group in others if self._blocked.issuperset(group)]
-        if blocked[1:] or (not confirmed and len(self._blocked) > 1):  # their claims are not judged
-            others = [group for group in others if group not in blocked]
-        others *= len(confirmed) + len(others) <= _ROOM_FOR_CLAIMS
-        return confirmed[:_MOST_CONFIRMED] + taken * (len(taken) <= _MOST_WITHDRAWN) + others
-
     def _statement(self, names: list[str]) -> Pronouncement:
-        first, contract = self._verdicts[names[0]], self._result.contract
+        result, first = self._result, self._verdicts[names[0]]
+        labels, family = result.contract.labels, wording.family_name(names[0], first)
         outcomes = tuple(
             StatusGroup(status, self._scope(own), self._qualifier(own))
             for status, own in self._by_status(names).items()
         )
-        claim: Text = wording.sentence(wording.claim_of(names[0], first, contract.labels) or "")
-        if claim and self._rank(min(names, key=self._rank)):  # quoted, so that it is not asserted
-            claim = f"“{claim}”"
-        is_finding = (
-            not claim and self._is_judged(names[0]) and len(names) == len(first.clauses) == 1
-        )
-        if is_finding:
-            claim = wording.verdict_reason(first, contract.labels, contract.decide)
-        family = wording.family_name(names[0], first)
+        label = wording.sentence(wording.claim_of(names[0], first, labels) or "")
+        claim: Text = label or wording.rule_in_words(first, result, labels)
+        found: Text = ""
+        if outcomes[0].standing != "confirmed":  # quoted, so that it is not asserted
+            claim = "“", claim, "”"
+        elif not names[1:] and (directions := wording.directions(first, result)):
+            claim = claim, " ", directions
+        elif not names[1:]:
+            found = wording.verdict_reason(first, labels, result.contract.decide)
+        if is_finding := bool(found) and not label and len(first.clauses) == 1:
+            claim, found = found, ""
         statement = Pronouncement(
-            family, self._id(names), outcomes, claim or code(first.rule), is_finding=is_finding
+            family,
+            f"verdict-{self._places[names[0]]}",
+            outcomes,
+            claim,
+            is_finding=is_finding,
+            finding=found if len(self._stated) > _READ_AT_A_GLANCE else "",
         )
         if statement.confirmed and (scope := outcomes[0].scope):
             # A claim that holds for only some members must not be read without them.
@@ -208,33 +272,7 @@ class _LeadingVerdicts:
                 is_finding=False,
                 outcomes=(replace(outcomes[0], scope=share), *outcomes[1:]),
             )
-        return self._with_grounds(statement, names)
-
-    def _with_grounds(self, statement: Pronouncement, names: Sequence[str]) -> Pronouncement:
-        """Add the caveats and the controls that no earlier statement gave.
-
-        A verdict that was not judged claims nothing to qualify, so its caveats stay in the list.
-        """
-        holders: dict[str, list[str]] = defaultdict(list)
-        gates: dict[str, GateResult] = {}
-        names = [name for name in names if self._is_judged(name)]
-        for name in names:
-            for caveat in wording.caveats(self._verdicts[name]):
-                holders[caveat].append(name)
-            gates |= wording.supporting_controls(self._verdicts[name], self._result)
-        caveats = tuple(
-            f"For {plain(wording.member_names(own))}: " * (len(own) < len(names)) + caveat
-            for caveat, own in holders.items()
-            if caveat not in self.caveats_given
-        )
-        new = [gate for name, gate in gates.items() if name not in self._controls_given]
-        self.caveats_given.update(holders)
-        self._controls_given.update(gates)
-        return replace(
-            statement,
-            caveats=caveats,
-            evidence=wording.shown_to_move(new, self._result.contract.labels),
-        )
+        return statement
 
     def _scope(self, names: Sequence[str]) -> str:
         if (family := wording.family_name(names[0], self._verdicts[names[0]])) == names[0]:
@@ -250,11 +288,6 @@ class _LeadingVerdicts:
         """Say, in a few words, whatever a reader must not take the status without."""
         result, verdicts = self._result, [self._verdicts[name] for name in names]
         status = self._statuses[names[0]]
-        explained = not (self._counts["confirmed"] or self._counts["withdrawn"])  # by the lead
-        if status == "not_interpretable" and not explained:
-            failed = plain(wording.short_list([f"“{name}”" for name in self._blocking(names)], 2))
-            failed = failed or "a fit" * any(verdict.not_computed for verdict in verdicts)
-            return failed and f"since {failed} failed"
         if status not in ("confirmed", "refuted"):
             return ""
         seen = [n for n in names if wording.failed_controls(self._verdicts[n], result)]
@@ -280,6 +313,3 @@ class _LeadingVerdicts:
 
     def _rank(self, name: str) -> int:
         return _ORDER.index(self._statuses[name])
-
-    def _id(self, names: Sequence[str]) -> str:
-        return f"verdict-{self._places[names[0]]}"

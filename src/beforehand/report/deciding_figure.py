@@ -7,18 +7,19 @@ from typing import NamedTuple
 
 from beforehand.analysis.results import ClauseResult, VerdictResult
 from beforehand.report import wording
-from beforehand.report.conclusion import leading_verdicts, withdrawn
+from beforehand.report.conclusion import leading_verdicts
 from beforehand.report.document import Figure
 from beforehand.report.inline import Text, code, join, plain
 from beforehand.report.numbers import level
 from beforehand.report.plots.forest import PlotRow, by_magnitude, forest, plot_row
+from beforehand.report.sections.gates import check_row
 from beforehand.report.sections.models import margin_figure
 from beforehand.result import Result
 
 _ROOM_FOR_EVERY_CLAUSE = 8
-_ROOM_FOR_FAMILIES = 4  # with more, and none primary, the confirmed and withdrawn ones are drawn
+_ROOM_FOR_FAMILIES = 4  # with more, and none primary, the confirmed ones are drawn
 _MOST_ROWS = 16
-_BLOCKED = " (blocked, so it decides nothing)"
+_MOST_FAILED = 6  # rows of failed gates, beside estimates
 _LONGEST_REGION_NAME = 20
 
 
@@ -31,6 +32,8 @@ class DecidingFigure:
     """Joint tests, which have no interval to draw."""
     whereabouts: str = ""
     """Where the page draws the verdicts that this leaves out."""
+    failures: tuple[Figure, ...] = ()
+    """The failed gates, which are what decided a verdict that they block."""
 
     @property
     def caption(self) -> str:
@@ -53,8 +56,7 @@ def deciding_figure(result: Result) -> DecidingFigure | None:
         leading is result.verdicts
         and len({v.family for v in leading.values()}) > _ROOM_FOR_FAMILIES
     ):
-        named = {leading[name].family for name in withdrawn(result) & leading.keys()}
-        named |= {v.family for v in leading.values() if v.status == "confirmed"}
+        named = {v.family for v in leading.values() if v.status == "confirmed"}
         verdicts = {name: v for name, v in leading.items() if v.family in named} or leading
     clauses = {name: found for name, v in verdicts.items() if (found := _clauses(v))}
     subjects = {clause.subject for own in clauses.values() for clause in own}
@@ -67,8 +69,7 @@ def deciding_figure(result: Result) -> DecidingFigure | None:
         (
             code(c.subject),
             ": ",
-            wording.estimate_text(c.interval),
-            _BLOCKED * (c.truth == "blocked"),
+            join([wording.estimate_text(c.interval), wording.effect_size(c)], "; "),
         )
         for c in joint
     )
@@ -76,24 +77,48 @@ def deciding_figure(result: Result) -> DecidingFigure | None:
     deciding = [each for each in deciding if not each.clause.interval.test]
     wanted = list(dict.fromkeys(each.clause.subject for each in deciding))
     shown = [each for each in deciding if each.clause.subject in wanted[:_MOST_ROWS]]
+    failures = tuple(_failures(verdicts, result, _MOST_FAILED if shown else _MOST_ROWS))
     if not shown:
-        return _with_means(tests, [clause.subject for clause in joint], result) if tests else None
+        figure = _with_means(tests, [clause.subject for clause in joint], result)
+        return replace(figure, failures=failures) if tests or failures else None
     levels = plain(wording.short_list([*{level(d.clause.interval.level): 0 for d in shown}], 2))
-    others = [] if thinned or any(map(_is_hollow, shown)) else _other_members(shown, result)
-    panels = _panels(shown, others, result.contract.labels)
     notes = {
         f"Dots are estimates, and bars their {levels} intervals.": True,
-        "A hollow dot decides nothing.": any(map(_is_hollow, shown)),
-        "A hollow dot decides nothing by itself.": others,
         "Each verdict is drawn by one of the clauses that decided it.": thinned,
         f"These are the first {_MOST_ROWS} of {len(wanted):,} estimates.": wanted[_MOST_ROWS:],
     }
     return DecidingFigure(
-        tuple(panels),
+        tuple(_panels(shown, result.contract.labels)),
         " ".join(text for text, due in notes.items() if due),
         tests,
         "The other verdicts are drawn further down." * (len(verdicts) < len(leading)),
+        failures,
     )
+
+
+def _failures(verdicts: Mapping[str, VerdictResult], result: Result, room: int) -> Iterator[Figure]:
+    """Draw the checks that the blocking gates missed, for as many gates as there is room for."""
+    blocked = (v for v in verdicts.values() if v.status == "not_interpretable" and v.tested)
+    names = {name for verdict in blocked for name in verdict.blocked_by}
+    for family, gates in wording.by_family(
+        g for n, g in result.gates.items() if n in names
+    ).items():
+        missed: dict[str, list[PlotRow]] = defaultdict(list)
+        for gate in gates:
+            for check in wording.merged_checks(gate):
+                if not check.held and check.value is not None:
+                    row = replace(
+                        check_row(check), name=", ".join(gate.levels.values()), colour="series5"
+                    )
+                    missed[check.text].append(row)
+        if (rows := sum(map(len, missed.values()))) > room:
+            continue
+        room -= rows
+        for text, own in missed.items():
+            title = f"Failed: {family}" + f" ({text})" * (len(gates[0].checks) > 1)
+            yield Figure(
+                "failed", title, forest(own, f"{title}, against its bound", from_zero=True)
+            )
 
 
 def _with_means(tests: tuple[Text, ...], subjects: list[str], result: Result) -> DecidingFigure:
@@ -108,9 +133,9 @@ def _with_means(tests: tuple[Text, ...], subjects: list[str], result: Result) ->
 
 
 def _clauses(verdict: VerdictResult) -> list[ClauseResult]:
-    blocked = verdict.status == "not_interpretable"
-    deciding = () if blocked else wording.deciding_clauses(verdict)
-    found = (clause for clause in deciding or verdict.clauses if verdict.tested)
+    """A blocked clause decides nothing, and neither does one of a verdict that was not judged."""
+    clauses = wording.deciding_clauses(verdict) or verdict.clauses
+    found = (c for c in clauses if wording.is_judged(verdict) and c.truth != "blocked")
     return [c for c in found if c.interval.estimate is not None or c.interval.limits]
 
 
@@ -128,31 +153,7 @@ def _closest(
     }
 
 
-def _is_hollow(each: _Deciding) -> bool:
-    if each.verdict.blocked_by:
-        return each.clause.truth == "blocked"
-    return each.verdict.status == "not_interpretable"
-
-
-def _other_members(deciding: list[_Deciding], result: Result) -> list[PlotRow]:
-    """Draw the rest of each family of estimands against its drawn members' bounds, given room."""
-    subjects = {each.clause.subject for each in deciding}
-    bounds: dict[str, dict[wording.Region, None]] = defaultdict(dict)
-    for each in deciding:
-        if each.family == each.name and (drawn := result.estimands.get(each.clause.subject)):
-            bounds[drawn.family] |= dict.fromkeys(wording.regions(each.clause))
-    rows = [
-        plot_row(_named(name, [name], result.contract.labels), other, [*bounds[other.family]])
-        for name, other in result.estimands.items()
-        if other.family in bounds and name not in subjects and other.interpretable and other.limits
-    ]
-    fits = len(subjects) + len(rows) <= _ROOM_FOR_EVERY_CLAUSE
-    return [replace(row, blocked=True) for row in rows if fits]
-
-
-def _panels(
-    deciding: list[_Deciding], others: list[PlotRow], labels: wording.Labels
-) -> Iterator[Figure]:
+def _panels(deciding: list[_Deciding], labels: wording.Labels) -> Iterator[Figure]:
     """A family's clause gets a panel, with a row for each member. Other rows share one by scale."""
     groups: dict[tuple[str, str], dict[str, list[_Deciding]]] = defaultdict(
         lambda: defaultdict(list)
@@ -164,11 +165,10 @@ def _panels(
         if each.family != each.name:
             title, name = _subject_in_words(each.clause, labels), wording.levels_in(each.name)
         groups[title, each.clause.interval.scale][name].append(each)
-    for (title, scale), named in groups.items():
+    for (title, _), named in groups.items():
         rows = [row for name, own in named.items() for row in _rows(name, own)]
         bounds = list(dict.fromkeys(frozenset(row.regions) for row in rows))
         rows.sort(key=lambda row: bounds.index(frozenset(row.regions)))  # so they share a label
-        rows += (row for row in others if not title and row.scale == scale)
         for shared in [rows] if title else by_magnitude(rows):
             description = title or plain(wording.short_list([row.name for row in shared]))
             drawing = forest(shared, f"{description}, against the registered bounds")
@@ -210,7 +210,7 @@ def _rows(name: str, deciding: list[_Deciding]) -> Iterator[PlotRow]:
         }
         at = f" at {level(own_level)}" * (len(by_level) > 1)
         row = plot_row(name + at, own[0].clause.interval, regions)
-        yield replace(row, blocked=all(map(_is_hollow, own)), region_names=names)
+        yield replace(row, region_names=names)
 
 
 def _subject_in_words(clause: ClauseResult, labels: wording.Labels) -> str:

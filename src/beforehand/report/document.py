@@ -89,13 +89,18 @@ class Prose:
 
 @dataclass(frozen=True)
 class Panel:
-    """Blocks under a title: a card, a closed fold, figures side by side, or rows to browse."""
+    """Blocks under a title: a card, a fold, figures side by side, or rows to browse.
+
+    An "entry" is a line of a list. It has its blocks beside its title, and its folds beneath.
+    """
 
     kind: ClassVar = "panel"
     title: Text
     blocks: Sequence[Block]
-    style: Literal["card", "fold", "grid", "listing"] = "fold"
+    style: Literal["card", "fold", "entry", "grid", "listing"] = "fold"
     id: str = ""
+    is_open: bool = False
+    """A fold is printed only if it is open."""
 
 
 Block: TypeAlias = Heading | Paragraph | Bullets | TableBlock | Figure | Prose | Panel
@@ -106,6 +111,8 @@ class Section:
     id: str
     title: str
     blocks: Sequence[Block]
+    contents: str = ""
+    """What it holds, in a line. Only a section that starts folded has one."""
 
 
 @dataclass(frozen=True)

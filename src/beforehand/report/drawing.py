@@ -74,7 +74,7 @@ class Label:
     colour: Colour = "quiet"
     dx: float = 0
     wide_only: bool = False
-    """The label is in the right margin, which narrow screens leave out."""
+    """The label is in the right margin, which a narrow screen moves into the plot."""
 
 
 Shape: TypeAlias = Polyline | Area | Mark | Label

@@ -11,34 +11,16 @@ from beforehand.contract.rules import tree_of
 from beforehand.report import trust, wording
 from beforehand.report.conclusion import Conclusion, conclusion, leading_verdicts
 from beforehand.report.deciding_figure import DecidingFigure, deciding_figure
-from beforehand.report.inline import Span, Text, code, join, plain
+from beforehand.report.inline import Text, code, plain
 from beforehand.report.numbers import chance
+from beforehand.report.predictions import Prediction as Prediction
+from beforehand.report.predictions import predictions as predictions
 from beforehand.report.trust import TrustNote
 from beforehand.result import Result
 
-_ROOM_FOR_LABELS = 4  # with more verdicts than this, sentences use names, and a key explains them
-_MOST_NAMES = 12
+_MOST_NAMES = 20
 _MOST_MODELS = 6
 _MOST_RIVALS = 6
-
-
-@dataclass(frozen=True)
-class Prediction:
-    name: str
-    label: str | None
-    """Given once for the members of a family, as its caveats are."""
-    rule: str
-    """Left out where there are many, and a label stands for it."""
-    standing: wording.Standing | None
-    outcome: Text = ""
-    cautions: tuple[str, ...] = ()
-    id: str = ""
-    caveats: tuple[str, ...] = ()
-    primary: bool = False
-
-    @property
-    def status(self) -> Span | None:
-        return wording.status_badge(self.standing) if self.standing else None
 
 
 @dataclass(frozen=True)
@@ -125,65 +107,8 @@ def _judgements(verdict: VerdictResult) -> dict[str, Text]:
     return judged
 
 
-def predictions(result: Result, *, with_causes: bool = True) -> tuple[Prediction, ...]:
-    """List the verdicts, each without what the conclusion or the alerts have said of it.
-
-    Without `with_causes`, the caller itself lists the failed gates and the deviations.
-    """
-    found = _judged(result, with_causes) if result.verdicts else _registered(result)
-    return tuple(sorted(found, key=lambda prediction: not prediction.primary))
-
-
-def _registered(result: Result) -> Iterator[Prediction]:
-    contract = result.contract
-    for key, rule in contract.verdicts.items():
-        family = read_family_name(key).name
-        caveats = tuple(
-            f"{name}: " * (name != family) + wording.sentence(caveat)
-            for name, caveat in contract.caveats.items()
-            if wording.without_levels(name) == family
-        )
-        primary = any(wording.without_levels(name) == family for name in contract.primary)
-        label = contract.labels.get(family)
-        yield Prediction(key, label, rule, None, caveats=caveats, primary=primary)
-
-
-def _judged(result: Result, with_causes: bool) -> Iterator[Prediction]:
-    labelled = len(result.verdicts) <= _ROOM_FOR_LABELS
-    contract, leading = result.contract, leading_verdicts(result)
-    readings = wording.other_readings if with_causes else wording.further_readings
-    said = {subject for v in leading.values() for subject in wording.cautioned(v)}
-    given: set[tuple[object, ...]] = set()
-    for place, (name, verdict) in enumerate(result.verdicts.items(), 1):
-        labels, label = contract.labels, wording.claim_of(name, verdict, contract.labels)
-        outcome = wording.verdict_reason(verdict, labels if labelled else {}, contract.decide)
-        if status := verdict.withdrawn_from:  # an alert gives the author's reason
-            outcome = f"It would be {wording.words(status)}, but the author withdrew it."
-        elif verdict.status == "not_interpretable" and verdict.blocked_by and not with_causes:
-            outcome = join(["Blocked by a failed gate.", wording.sentence(verdict.reason or "")])
-        elif name not in leading and verdict.status != "not_interpretable":
-            outcome = join([outcome, wording.beside_verdict(verdict, result)])
-        cautions = wording.cautions(verdict, but=said)
-        said.update(wording.cautioned(verdict))
-        texts = {(verdict.family, verdict.primary, t): t for t in (label, *verdict.caveats)}
-        new = [text for key, text in texts.items() if key not in given]
-        given.update(texts)
-        caveats = zip(verdict.caveats, wording.caveats(verdict), strict=True)
-        yield Prediction(
-            name,
-            label if label in new else None,
-            verdict.rule if not label or labelled else "",
-            wording.standing_of(verdict),
-            outcome,
-            (*cautions, *map(plain, readings(name, result))),
-            f"verdict-{place}",
-            tuple(sentence for caveat, sentence in caveats if caveat in new),
-            verdict.primary,
-        )
-
-
 def _glossary(result: Result) -> dict[str, Text]:
-    """Explain the estimands that rules name and the gates that failed, by label or formula."""
+    """Explain the estimands and the models that rules name, by label or formula."""
     contract = result.contract
     named = {
         node.value
@@ -200,9 +125,6 @@ def _glossary(result: Result) -> dict[str, Text]:
     for name, spec in contract.models.items():
         fit = result.models.get(name)
         entries[name] = code((fit and fit.formula) or spec.formula or spec.script)
-    for gate in result.gates.values():
-        if gate.control or gate.at_fault:
-            entries[gate.family] = contract.labels.get(gate.family) or code(gate.require)
     return dict(list(entries.items())[:_MOST_NAMES])
 
 
@@ -221,10 +143,10 @@ def studied(result: Result) -> str:
 def _planned_units(result: Result, table: str) -> int | None:
     """A table's planned size. One with planned looks may rightly stop short of its last."""
     contract = result.contract
-    if table in contract.looked_tables or not (sizes := contract.sized_by(table).size_range):
+    spec = contract.sized_by(table)
+    if table in contract.looked_tables or not spec.size_range:
         return None
-    held = result.flows[table].units_held if table in result.flows else 0
-    return min(max(held, sizes[0]), sizes[1])
+    return spec.planned_size(result.flows[table].units_held if table in result.flows else 0)
 
 
 def _sample(result: Result) -> str:
@@ -235,16 +157,18 @@ def _sample(result: Result) -> str:
         units = result.flows[name].units if result.flows else contract.planned_units(name)
         if units is not None:
             flow, notes = result.flows.get(name), [name] * bool(sizes)
-            size = contract.unit_noun(name).counted(units)
+            size = (noun := contract.unit_noun(name)).counted(units)
             if flow and planned:
                 later = flow.dropped("overrun")[1]
-                if planned != units and (gone := flow.units_read - later - units):
+                gone = flow.units_read - later - units
+                if gone and planned == units:  # others took their place
+                    size = f"{units:,} usable {noun.agreeing(units)}"
+                elif gone:
                     notes.append(f"{gone:,} left out")
                 if later:
-                    size, as_planned = (
-                        "the first " * (planned == units and not spec.quota) + size,
-                        False,
-                    )
+                    size = "the first " * (planned == units and not spec.quota) + size
+                    as_planned = False
+                if later or (gone and planned == units):
                     notes.append(f"{flow.units_read:,} collected")
             if (
                 flow

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from beforehand.analysis.results import Analysis, ClauseResult, PosteriorResult
+from beforehand.analysis.results import Analysis, ClauseResult, GateResult, PosteriorResult
 from beforehand.audit.results import MendSummary
 from beforehand.report import wording
 from beforehand.report.conclusion import leading_verdicts
@@ -36,6 +36,8 @@ class TrustNote:
     title: str
     text: str
     section: str
+    brief: str = ""
+    """What stands for the text on a page whose section has the numbers."""
 
 
 def alerts(result: Result) -> Iterator[TrustNote]:
@@ -186,7 +188,18 @@ def _failed_gates(result: Result) -> Iterator[TrustNote]:
             + "."
             + f" {_IF_FAILED[control]}" * bool(listed)
         )
-        yield TrustNote("no", f"{amount} failed:", text, "gates")
+        named = (_failing(failing[f], result.contract.labels) for f in families if f in failing)
+        brief = plain(join([wording.short_list([*named]), unheeded], "; also ")) + "."
+        simple = not own[1:] and not own[0].checks[1:]
+        yield TrustNote("no", f"{amount} failed:", text, "failed-gates", brief * (not simple))
+
+
+def _failing(members: Sequence[GateResult], labels: wording.Labels) -> str:
+    """Name a gate that failed, with what it was to show and the members that did not show it."""
+    family = members[0].family
+    label = f" (“{wording.unstopped(labels[family])}”)" if family in labels else ""
+    levels = plain(wording.short_list([", ".join(gate.levels.values()) for gate in members]))
+    return f"{family}{label}" + f" for {levels}" * bool(levels)
 
 
 def passed_gates(analysis: Analysis) -> Iterator[TrustNote]:
@@ -230,8 +243,13 @@ def _rows(result: Result) -> Iterator[TrustNote]:
     rows = sum(flow.rows for flow in result.flows.values())
     read = sum(flow.rows_read for flow in result.flows.values())
     lacking = any(each.kind in ("sample_size", "missing_rows") for each in result.deviations)
-    if rows < read:
+    fewer = max((model.incomplete_rows for model in result.models.values()), default=0)
+    unfitted = f"A model leaves out {fewer:,}{' more' * (rows < read)} with an empty cell."
+    if fewer and rows == read:
+        yield TrustNote("plain", f"{plural(fewer, 'row')} left out", unfitted, "data")
+    elif rows < read:
         text = f"Of {plural(read, 'row')} read, {rows:,} {'is' if rows == 1 else 'are'} analysed."
+        text += f" {unfitted}" * bool(fewer)
         yield TrustNote("plain", f"{plural(read - rows, 'row')} left out", text, "data")
     elif read and not lacking:  # it would be no comfort that the rows which did come were kept
         yield TrustNote("yes", "No row left out", "Every row that was read is analysed.", "data")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from beforehand.report.document import (
     Block,
@@ -76,11 +77,21 @@ def _block(block: Block, depth: int) -> Iterator[str]:
         case Prose():
             fence = _fence(block.markdown, 4)
             yield f"{fence}markdown\n{block.markdown.rstrip()}\n{fence}"
+        case Panel(style="entry"):
+            yield f"{'#' * min(depth, 6)} {_title(block.title)}"
+            unfolded = (b.blocks if isinstance(b, Panel) else [b] for b in block.blocks)
+            yield blocks_to_markdown(chain.from_iterable(unfolded), depth + 1)
         case Panel(style="card" | "fold"):
-            if any(isinstance(inner, TableBlock | Bullets) for inner in block.blocks) or block.id:
+            if block.id or any(map(_is_a_list, block.blocks)):
                 level = depth + (block.style == "fold")
                 yield f"{'#' * min(level, 6)} {_title(block.title)}"
                 yield blocks_to_markdown(block.blocks, level + 1)
+
+
+def _is_a_list(block: Block) -> bool:
+    return isinstance(block, TableBlock | Bullets) or (
+        isinstance(block, Panel) and block.style == "entry"
+    )
 
 
 def _title(text: Text) -> str:

@@ -2,11 +2,11 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self, TypeGuard, get_args
 
-from beforehand.report.drawing import Drawing, Label, Mark, Marker, Polyline, Shape
+from beforehand.report.drawing import Colour, Drawing, Label, Mark, Marker, Point, Polyline, Shape
 from beforehand.report.numbers import exact
 
 MOST_SERIES = 6
@@ -29,6 +29,23 @@ def wrapped(name: str, letters: int) -> list[str]:
 
 def finite(value: float | None) -> TypeGuard[float]:
     return value is not None and abs(value) < _HUGE
+
+
+def interval_bar(
+    limits: tuple[float, float], place: Callable[[float], Point], colour: Colour, width: float
+) -> Iterator[Polyline]:
+    """Draw an interval. A side that has no limit runs to the end of the axis, as an arrow."""
+    ends = [place(limit) for limit in limits]
+    yield Polyline(ends, colour, width)
+    for limit, (x, y), (other_x, other_y) in zip(limits, ends, ends[::-1], strict=True):
+        if finite(limit) or ends[0] == ends[1]:
+            continue
+        if y == other_y:
+            back = x + math.copysign(0.025, other_x - x)
+            yield Polyline([(back, y - 5), (x, y), (back, y + 5)], colour, width)
+        else:
+            back = y + math.copysign(7, other_y - y)
+            yield Polyline([(x - 0.008, back), (x, y), (x + 0.008, back)], colour, width)
 
 
 @dataclass(frozen=True)
@@ -75,6 +92,11 @@ class Axes:
 
     def y(self, value: float) -> float:
         return self.top + self.height * (1 - self.up(value))
+
+    def bar(
+        self, x: float, limits: tuple[float, float], colour: Colour, width: float
+    ) -> Iterator[Polyline]:
+        return interval_bar(limits, lambda limit: (x, self.y(limit)), colour, width)
 
     def drawing(
         self, shapes: Sequence[Shape], ticks: Mapping[float, str], name: str, description: str

@@ -89,7 +89,7 @@ def curves(
                 x, y = places[row.name] + shift, frame.y(row.estimate)
                 joined += [(x, y)] * (row.name not in apart)
                 if limits := row.limits():
-                    shapes.append(Polyline([(x, frame.y(limit)) for limit in limits], colour, 1.2))
+                    shapes += frame.bar(x, limits, colour, 1.2)
                 tip = f"{row.name}: {row.text}"
                 shapes.append(Mark(x, y, colour, marker, 3.5, hollow=row.blocked, tip=tip))
         shapes.insert(0, Polyline(sorted(joined), colour, 1.4, dashed))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from beforehand.analysis.results import Density, Estimate
 from beforehand.contract.scales import RATIOS
-from beforehand.report.drawing import Area, Drawing, Label, Mark, Marker, Polyline, Shape
+from beforehand.report.drawing import Area, Colour, Drawing, Label, Mark, Marker, Polyline, Shape
 from beforehand.report.numbers import exact, limits_of, number, rounded, times
 from beforehand.report.plots.axes import (
     LETTER_WIDTH,
@@ -15,6 +15,7 @@ from beforehand.report.plots.axes import (
     NARROWEST,
     AxisScale,
     finite,
+    interval_bar,
     wrapped,
 )
 from beforehand.report.wording import Region
@@ -41,6 +42,7 @@ class PlotRow:
     region_names: Mapping[Region, str] = field(default_factory=dict)
     marker: Marker = "circle"
     radius: float = 4
+    colour: Colour = "series0"
 
     def limits(self) -> tuple[float, float] | None:
         """Return the interval, if there is one. An infinite limit is drawn to the axis's end."""
@@ -52,7 +54,12 @@ class PlotRow:
         bounds = [bound for region in self.regions for bound in region]
         curve = (self.density.start, self.density.stop) if self.density else ()
         every = (self.estimate, self.low, self.high, *bounds, *self.units.values(), *curve)
-        return [value for value in every if finite(value)]
+        known = [value for value in every if finite(value)]
+        if known and (limits := self.limits()):  # a side with no limit must not look short
+            low, high = min(known), max(known)
+            beyond = zip(limits, (2 * low - high, 2 * high - low), strict=True)
+            known += (end for limit, end in beyond if not finite(limit) and finite(end))
+        return known
 
 
 def plot_row(name: str, found: Estimate, regions: Sequence[Region]) -> PlotRow:
@@ -80,12 +87,14 @@ def by_magnitude(rows: list[PlotRow]) -> list[list[PlotRow]]:
     return list(groups.values())
 
 
-def forest(rows: Sequence[PlotRow], description: str) -> Drawing:
+def forest(rows: Sequence[PlotRow], description: str, *, from_zero: bool = False) -> Drawing:
     """Draw a forest plot, with each row's bounds, and its units' values or its density."""
     values = [value for row in rows for value in row.values()]
     near_zero = values and min(map(abs, values)) < 2 * (max(values) - min(values))
     regions = [region for row in rows for region in row.regions]
-    scale = AxisScale.over([*_with_room(values, regions, 0.1), 0 if near_zero else None])
+    scale = AxisScale.over(
+        [*_with_room(values, regions, 0.1), 0 if near_zero or from_zero else None]
+    )
     names = [wrapped(row.name, _NAME_LETTERS) for row in rows]
     left = LETTER_WIDTH * max(len(line) for lines in names for line in ["", *lines]) + 16
     behind: list[Shape] = []
@@ -98,7 +107,7 @@ def forest(rows: Sequence[PlotRow], description: str) -> Drawing:
             shapes += labels
             top = max(label.y for label in labels) + LINE_HEIGHT / 2 + 2
         labelled = set(_worth_a_label(row))
-        height = max(40 if row.units or row.density else 24, LINE_HEIGHT * len(lines) + 8)
+        height = max(40 if row.units or row.density else 30, LINE_HEIGHT * len(lines) + 8)
         middle = top + height / 2
         for index, line in enumerate(lines):
             y = middle + LINE_HEIGHT * (index - (len(lines) - 1) / 2)
@@ -227,9 +236,9 @@ def _distribution(row: PlotRow, scale: AxisScale, middle: float) -> Iterator[Sha
 
 
 def _interval(row: PlotRow, scale: AxisScale, y: float) -> Iterator[Shape]:
-    colour = "quiet" if row.blocked else "series0"
+    colour = "quiet" if row.blocked else row.colour
     if limits := row.limits():
-        yield Polyline([(scale(limit), y) for limit in limits], colour, 2.4)
+        yield from interval_bar(limits, lambda limit: (scale(limit), y), colour, 2.4)
     if finite(row.estimate):
         yield Mark(
             scale(row.estimate), y, colour, row.marker, row.radius, row.blocked, tip=row.text

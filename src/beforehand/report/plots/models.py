@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 from beforehand.analysis.results import Margin, MarginalMean, ResidualBin, SurvivalCurve
 from beforehand.report.drawing import Drawing, Label, Mark, Polyline, Shape
-from beforehand.report.numbers import exact, number
+from beforehand.report.numbers import exact, limits_of, number
 from beforehand.report.plots.axes import (
     KEY_LINE,
     LETTER_WIDTH,
@@ -89,8 +89,9 @@ def _series(
     if joined:
         yield Polyline(known, colour, 1.4, dashed=index >= len(MARKERS))
     for x, mean in points:
-        if finite(mean.low) and finite(mean.high):
-            yield Polyline([(x, frame.y(mean.low)), (x, frame.y(mean.high))], colour, 2.2)
+        low, high = limits_of(mean.low, mean.high)
+        if low is not None and high is not None:
+            yield from frame.bar(x, (low, high), colour, 2.2)
     for x, mean in points:
         if finite(mean.estimate):
             tip = number(mean.estimate)

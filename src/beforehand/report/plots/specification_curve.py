@@ -121,7 +121,7 @@ def _estimates(columns: Sequence[CurveColumn], axes: Axes) -> Iterator[Shape]:
     for place, column in enumerate(columns):
         x, row, colour = (place + 0.5) / len(columns), column.estimate, column.colour
         if limits := row.limits():
-            yield Polyline([(x, axes.y(limit)) for limit in limits], colour, 0.6 if dense else 2)
+            yield from axes.bar(x, limits, colour, 0.6 if dense else 2)
         if finite(row.estimate):
             y, tip = axes.y(row.estimate), f"{row.name}: {row.text}"
             if column.registered:

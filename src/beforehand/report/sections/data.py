@@ -11,9 +11,9 @@ from beforehand.contract import Contract, TableSpec
 from beforehand.contract.rules import tree_of
 from beforehand.nouns import Noun
 from beforehand.report import wording
-from beforehand.report.document import Block, Bullets, Figure, Heading, Panel, Paragraph, TableBlock
+from beforehand.report.document import Block, Bullets, Figure, Panel, Paragraph, TableBlock
 from beforehand.report.drawing import Drawing
-from beforehand.report.inline import Span, Text, aside, code, join, plain
+from beforehand.report.inline import Span, Text, aside, code, join, plain, strong
 from beforehand.report.numbers import exact, number, percent, printed_width
 from beforehand.report.plots.flow_diagram import flow_diagram
 from beforehand.report.wording import REPORT, Voice
@@ -26,44 +26,64 @@ _WORD = re.compile(r"[^\W\d_]{3,}")
 
 
 def data_section(result: Result) -> Iterator[Block]:
-    if result.flows:
-        yield Paragraph(
-            "A unit is what was sampled independently. Intervals count units, not rows.", "guide"
-        )
-    if result.numbered:
-        yield Paragraph("Numbers such as #1 stand for ids, in the order of their arrival.", "guide")
+    if not result.flows:
+        return
+    yield Paragraph(
+        "A unit is what was sampled independently. Intervals count units, not rows."
+        + " Numbers such as #1 stand for ids, in the order of their arrival."
+        * bool(result.numbered),
+        "guide",
+    )
     for name, flow in result.flows.items():
         spec, several = result.contract.tables[name], len(result.flows) > 1
-        unit = result.contract.unit_noun(name)
-        if several:
-            yield Heading(f"Table {name}")
-        yield Paragraph((design_text(spec), " ", planned_size(name, result.contract)))
-        if spec.gold:
-            yield Paragraph(
-                (gold_text(spec), f" {flow.gold_rows:,} of the rows analysed are in it.")
-            )
-        if warning := flow.warning_for(unit):
-            yield Paragraph(warning, "caution")
-        rules = Bullets([*reading_rules(spec), *exclusion_rules(spec), *missing_rules(spec, unit)])
-        if flow.steps or not several:
-            yield _figure(name if several else "", flow, spec, unit)
-        else:
-            yield Paragraph(
-                f"All that was read is analysed: {_counts(flow.rows, flow.units, spec, unit)}."
-            )
-        if said := wording.incomplete_units(flow, spec, unit):
-            yield Paragraph(said)
-        if flow.steps:
-            yield Panel(
-                "The rules, and what each step left", [rules, flow_table(name, flow, spec, unit)]
-            )
-        else:
-            yield Panel("The rules", [rules])
+        unit, blocks = result.contract.unit_noun(name), list(_account(name, result))
+        details: list[Block] = [
+            Bullets([*reading_rules(spec), *exclusion_rules(spec), *missing_rules(spec, unit)])
+        ]
+        details += [flow_table(name, flow, spec, unit)] * bool(flow.steps)
         if flow.gaps:
-            gaps = f"{flow.gaps}, in {unit.counted(flow.incomplete_units)}"
-            yield Panel(f"What is absent or empty ({gaps})", [Bullets(flow.examples)])
-    for name, listing in result.listings.items():
-        yield _listing(name, listing)
+            gaps = f"Absent or empty: {flow.gaps}, in {unit.counted(flow.incomplete_units)}."
+            details += [Paragraph(gaps), Bullets(flow.examples)]
+        if several:
+            yield Panel(strong(f"Table {name}"), [*blocks, Panel("Rules", details)], "entry")
+        else:
+            title = "The rules" + ", and what each step left" * bool(flow.steps)
+            yield from [*blocks, Panel(title, details)]
+
+
+def _account(name: str, result: Result) -> Iterator[Block]:
+    """Follow a table's rows from those that were read to those that each model was fitted to."""
+    flow, spec = result.flows[name], result.contract.tables[name]
+    unit = result.contract.unit_noun(name)
+    whole = f"All that was read is analysed: {_counts(flow.rows, flow.units, spec, unit)}."
+    fewer = {
+        model_name: model
+        for model_name, model in wording.tested_models(result).items()
+        if model.table == name and model.formula and model.rows < flow.rows
+    }
+    drawn = any(step.rows for step in flow.steps)
+    yield Paragraph(
+        join([design_text(spec), planned_size(name, result.contract), whole * (not drawn)])
+    )
+    if spec.gold:
+        yield Paragraph((gold_text(spec), f" {flow.gold_rows:,} of the rows analysed are in it."))
+    if warning := flow.warning_for(unit):
+        yield Paragraph(warning, "caution")
+    if drawn:
+        yield _figure(name * (len(result.flows) > 1), flow, spec, unit)
+    yield Paragraph(wording.incomplete_units(flow, spec, unit))
+    used = [
+        f"“{model_name}” is fitted to {model.rows:,}"
+        + f" (it leaves out {model.incomplete_rows:,} with an empty cell)"
+        * bool(model.incomplete_rows)
+        for model_name, model in fewer.items()
+    ]
+    if used:
+        yield Paragraph((f"Of those {flow.rows:,} rows, the model ", wording.short_list(used), "."))
+
+
+def transcripts_section(result: Result) -> Iterator[Block]:
+    return (_listing(name, listing) for name, listing in result.listings.items())
 
 
 def design_text(spec: TableSpec) -> Text:
@@ -202,7 +222,7 @@ def _listing(name: str, listing: Listing) -> Panel:
         shown < listing.total
     )
     table = TableBlock(f"{listing.column} in {name}", listing.headings, listing.rows, "listing")
-    return Panel(f"Browse {listing.column} in {name} ({amount})", [table], "listing")
+    return Panel(f"Browse {listing.column} in {name} ({amount})", [table], "listing", is_open=True)
 
 
 def descriptives_section(result: Result) -> Iterator[Block]:

@@ -1,9 +1,12 @@
 """Each difference from the registration, and each mend, withdrawal and software correction."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from difflib import SequenceMatcher
 
-from beforehand.audit.results import Deviation, OtherVerdict, SoftwareCorrection
+from beforehand.audit.results import Change, Deviation, OtherVerdict, SoftwareCorrection
 from beforehand.report import wording
 from beforehand.report.document import Block, Bullets, Heading, Panel, Paragraph, TableBlock
 from beforehand.report.inline import Text, aside, badge, code, join, strong
@@ -11,12 +14,15 @@ from beforehand.report.numbers import side_by_side_estimates, utc_time
 from beforehand.result import Result
 from beforehand.text import plural
 
-_MOST_OPEN, _MOST_CARDS = 6, 20
+_MOST_OPEN, _MOST_CARDS, _MOST_CHANGES = 6, 5, 8
 _MOST_DIFFERENCES = 12
 _GATE_BADGES = {True: badge("Passed", "yes"), False: badge("Failed", "no")}
 
 
 def deviations_section(result: Result) -> Iterator[Block]:
+    """The gravest come first, and are given in full. The others have their details folded."""
+    if not result.deviations:
+        return
     yield Paragraph(
         "The program finds these by comparing the frozen registration with the record and the "
         "data. The author can give a reason for one, but cannot remove it."
@@ -24,19 +30,48 @@ def deviations_section(result: Result) -> Iterator[Block]:
         * any(deviation.reading for deviation in result.deviations),
         "guide",
     )
-    if not result.deviations:
-        yield Paragraph((badge("None found", "yes"),))
-    for deviation in result.deviations:
+    for place, deviation in enumerate(result.deviations):
         mark = "" if deviation.explained else badge("Not explained", "caution")
         title = join([strong(wording.deviation_title(deviation)), code(deviation.id), mark])
-        is_open = len(result.deviations) <= _MOST_CARDS or deviation.changes_a_verdict
-        yield Panel(title, list(_card(deviation)), "card" if is_open else "fold", deviation.id)
+        summary, details = Paragraph(deviation.summary), list(_card(deviation))
+        if place < _MOST_CARDS:
+            yield Panel(title, [summary, *details], "card", deviation.id)
+        else:
+            fold = Panel("Details", details, is_open=deviation.changes_a_verdict)
+            yield Panel(title, [summary, fold], "entry", deviation.id)
+
+
+def changes_table(name: str, changes: Sequence[Change]) -> TableBlock:
+    """Set what was registered beside what replaced it."""
+    widths = (2, 4, 4) if any(change.before for change in changes) else (2, 1, 7)
+    rows = list(map(_change, changes))
+    return TableBlock(name, ["Where", "Before", "After"], rows, "changes", widths)
+
+
+def _change(change: Change) -> list[Text]:
+    place, before, after = wording.place_name(change.place), change.before, change.after
+    if change.place != "prose":
+        return [place, *(aside("absent") if side is None else side for side in (before, after))]
+    # Its lines were wrapped for a wider page, and the words that differ are easily missed.
+    old, new = (re.sub(r"(?<=\S)\n(?=\w)", " ", side or "").split(" ") for side in (before, after))
+    sides: tuple[list[Text], list[Text]] = [], []
+    for action, i, j, k, m in SequenceMatcher(None, old, new).get_opcodes():
+        for side, words in zip(sides, (" ".join(old[i:j]), " ".join(new[k:m])), strict=True):
+            side.append(
+                strong(words) if words and action != "equal" and before and after else words
+            )
+    return [place, *(join(side) or aside("absent") for side in sides)]
 
 
 def _card(deviation: Deviation) -> Iterator[Block]:
-    yield Paragraph(deviation.summary)
-    facts = facts_of(deviation).items()
-    yield Bullets([(strong(f"{heading}:"), " ", fact) for heading, fact in facts])
+    facts = facts_of(deviation)
+    if deviation.changes:
+        del facts["Registered"], facts["What happened"]
+        name, changes = f"Changes in {deviation.id}", deviation.changes
+        yield changes_table(name, changes[:_MOST_CHANGES])
+        if others := changes[_MOST_CHANGES:]:
+            yield Panel(plural(len(others), "more change"), [changes_table(name, others)])
+    yield Bullets([(strong(f"{heading}:"), " ", fact) for heading, fact in facts.items()])
     said = wording.effect_sentences(deviation)
     lead = f"{wording.reading_lead(deviation)}:" if said else ""
     yield Paragraph(join([strong("Effect on the verdicts."), deviation.consequence, lead]))
@@ -45,7 +80,7 @@ def _card(deviation: Deviation) -> Iterator[Block]:
         yield Bullets(said[:shown])
         if rest := said[shown:]:
             yield Panel("The rest", [Bullets(rest)])
-    if len(deviation.touches) > 1:
+    if len(deviation.touches) > 1 and not deviation.changes:
         yield Panel("The rows, settings and files concerned", [Bullets(deviation.touches)])
 
 
@@ -113,8 +148,12 @@ def corrections_section(result: Result) -> Iterator[Block]:
             "guide",
         )
         table = software_table(correction, result.software)
-        folded = len(table.rows) > _MOST_DIFFERENCES and not correction.verdicts
-        yield Panel(plural(len(table.rows), "difference"), [table]) if folded else table
+        shown = len(correction.verdicts) if table.rows[_MOST_DIFFERENCES:] else len(table.rows)
+        if shown:
+            yield replace(table, rows=table.rows[:shown])
+        if rest := table.rows[shown:]:
+            title = plural(len(rest), "more difference" if shown else "difference")
+            yield Panel(title, [replace(table, rows=rest)])
 
 
 def _mends_table(result: Result) -> TableBlock:

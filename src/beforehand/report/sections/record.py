@@ -1,17 +1,16 @@
 """The sections that show the record: attempts, timeline, amendments and the frozen registration."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from textwrap import indent
 
 from beforehand.audit.changes import flattened
-from beforehand.audit.results import AttemptSummary, Change, Evidence, Version
+from beforehand.audit.results import AttemptSummary, Deviation, Evidence, Version
 from beforehand.report import wording
 from beforehand.report.document import Block, Heading, Panel, Paragraph, Prose, TableBlock
 from beforehand.report.inline import Span, Text, aside, badge, code, join, strong
 from beforehand.report.numbers import utc_time
-from beforehand.report.sections.deviations import side_by_side
+from beforehand.report.sections.deviations import changes_table, side_by_side
 from beforehand.result import Result
 from beforehand.text import plural
 
@@ -76,7 +75,7 @@ def record_section(result: Result) -> Iterator[Block]:
         yield table if len(rows) <= _MOST_OPEN else Panel(plural(len(rows), "event"), [table])
     if result.versions[1:]:
         yield Heading("Amendments")
-        yield from map(_amendment, result.versions[1:])
+        yield from (_amendment(each, result.deviations) for each in result.versions[1:])
     yield Heading("To check this report")
     yield Paragraph(
         (
@@ -115,25 +114,21 @@ def _evidence(evidence: Evidence) -> Iterator[Block]:
         yield TableBlock("Timestamps", headings, rows, "wordy")
 
 
-def _amendment(version: Version) -> Panel:
+def _amendment(version: Version, deviations: Sequence[Deviation]) -> Panel:
     timing = badge("After data", "caution") if version.after_data else badge("Before data", "yes")
-    reason = wording.sentence(version.reason or "none given")
-    content: list[Block] = [Paragraph(f"Frozen {utc_time(version.time)}. Reason: {reason}")]
-    if version.changes:
-        widths = (2, 4, 4) if any(change.before for change in version.changes) else (2, 1, 7)
-        name = f"Changes in version {version.number}"
-        rows = list(map(_change, version.changes))
-        table = TableBlock(name, ["Where", "Before", "After"], rows, "changes", widths)
-        many = len(version.changes) > _MOST_OPEN
-        content.append(Panel(plural(len(version.changes), "change"), [table]) if many else table)
-    return Panel((strong(f"Version {version.number}"), " ", timing), content, "card")
-
-
-def _change(change: Change) -> list[Text]:
-    sides = [change.before, change.after]
-    if change.place == "prose":  # its lines were wrapped for a wider page
-        sides = [side and re.sub(r"(?<=\S)\n(?=\w)", " ", side) for side in sides]
-    return [change.place, *(Span("aside", "absent") if side is None else side for side in sides)]
+    frozen, content = f"Frozen {utc_time(version.time)}.", list[Block]()
+    same = (
+        d.id for d in deviations if d.kind == "amended_after_data" and d.changes == version.changes
+    )
+    if version.after_data and (deviation := next(same, None)):
+        content.append(Paragraph((frozen, " It is the deviation ", code(deviation), ".")))
+    else:
+        content.append(
+            Paragraph(f"{frozen} Reason: {wording.sentence(version.reason or 'none given')}")
+        )
+        table = changes_table(f"Changes in version {version.number}", version.changes)
+        content += [Panel("Changes", [table])] * bool(version.changes)
+    return Panel((strong(f"Version {version.number}"), " ", timing), content, "entry")
 
 
 def registration_section(result: Result) -> Iterator[Block]:

@@ -103,19 +103,34 @@ def _analyses(found: Robustness, result: Result, marked: str) -> Iterator[Block]
         )
     curves = _curves(found, names)
     for place, curve in enumerate(curves[:_MOST_CURVES]):
-        name = wording.label_of(curve.clause.subject, result.contract.labels)
-        subject = wording.unstopped(name or curve.clause.subject)
+        label = wording.label_of(curve.clause.subject, result.contract.labels)
+        subject = wording.unstopped(label or curve.clause.subject)
         analyses = [
             a for a in found.analyses if not all(a.verdicts[n].repeats for n in curve.places)
         ]
         table = _table(curve, analyses, found, result, marked)
-        title = f"All {len(analyses):,} analyses of {subject}"
+        rescaled = any(own.scale for own in map(curve.estimate, analyses) if own)
+        title = f"All {len(analyses):,} analyses of {curve.clause.subject if rescaled else subject}"
         blocks: list[Block] = [*_figures(curve, analyses, found, subject, marked)]
+        blocks += _cautions(curve, analyses, found, marked)
         blocks.append(Panel(title, [table], "listing" if analyses[_MOST_PRINTED:] else "fold"))
         if analyses[1:]:
             yield from blocks if place < _MOST_OPEN else [Panel(subject, blocks)]
     if more := len(curves[_MOST_CURVES:]):
         yield Paragraph(f"The analyses of {plural(more, 'more estimate')} are in result.json.")
+
+
+def _cautions(
+    curve: _Curve, analyses: Sequence[Specification], found: Robustness, marked: str
+) -> Iterator[Paragraph]:
+    """Give each caution once, with the analyses that have it."""
+    holders: dict[str, list[str]] = defaultdict(list)
+    for analysis in analyses:
+        for caution in own.cautions if (own := curve.estimate(analysis)) else ():
+            holders[caution].append(f"“{_name(analysis, found, marked)}”")
+    for caution, names in holders.items():
+        which = "every analysis" if len(names) == len(analyses) else wording.short_list(names, 3)
+        yield Paragraph(("In ", which, ": ", wording.sentence(caution)), "caution")
 
 
 def _curves(found: Robustness, names: Sequence[str]) -> list[_Curve]:
@@ -131,9 +146,12 @@ def _curves(found: Robustness, names: Sequence[str]) -> list[_Curve]:
 
 
 def _figures(
-    curve: _Curve, analyses: Sequence[Specification], found: Robustness, subject: str, marked: str
+    curve: _Curve, analyses: Sequence[Specification], found: Robustness, label: str, marked: str
 ) -> Iterator[Figure]:
-    """Estimates on another scale cannot share an axis, so each scale has a figure."""
+    """Estimates on another scale cannot share an axis, so each scale has a figure.
+
+    The author's label describes the registered scale, so the others have the bare name.
+    """
     by_scale: dict[str, list[Specification]] = defaultdict(list)
     for analysis in analyses:
         by_scale[own.scale if (own := curve.estimate(analysis)) else ""].append(analysis)
@@ -173,7 +191,9 @@ def _figures(
             CurveColumn(row, _COLOURS[status], analysis is found.analyses[0])
             for (row, analysis), status in zip(ordered, next(iter(statuses.values())), strict=True)
         ]
-        unit = scale or curve.clause.interval.scale
+        subject, unit = (
+            (curve.clause.subject, scale) if scale else (label, curve.clause.interval.scale)
+        )
         axis = subject + f" ({unit})" * bool(unit)
         share = f"{len(columns):,} of the " * (len(by_scale) > 1)
         title = (
@@ -210,12 +230,12 @@ def _table(
         units = (
             f"{count:,}" + f" in {name}" * (not alone) for name, count in analysis.units.items()
         )
-        method = "; ".join(filter(None, [own.scale, own.method])) if own else ""
+        notes = ["; ".join(filter(None, [own.scale, own.method])), *own.cautions] if own else []
         rows.append(
             [
                 _name(analysis, found, marked),
                 "; ".join(units),
-                (wording.estimate_text(own, bounds), aside(method)) if own else "",
+                (wording.estimate_text(own, bounds), *map(aside, notes)) if own else "",
                 *(_status(analysis.verdicts[name], own) for name in curve.places),
             ]
         )

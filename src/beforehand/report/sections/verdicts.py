@@ -1,21 +1,26 @@
 """The verdicts, clause by clause, and their sensitivity to the equivalence bounds."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from beforehand.analysis.results import Analysis, BoundStep, ClauseResult, Truth
 from beforehand.contract import Contract
 from beforehand.contract.scales import RATIOS
 from beforehand.report import wording
+from beforehand.report.conclusion import Conclusion, conclusion, leading_verdicts
 from beforehand.report.document import Block, Heading, Panel, Paragraph, TableBlock
 from beforehand.report.drawing import Drawing
 from beforehand.report.inline import Span, Text, aside, badge, code, join, plain, strong
 from beforehand.report.numbers import ABSENT, at_least, chance, exact, limits_of, percent
 from beforehand.report.plots.forest import PlotRow, interval_strip
+from beforehand.report.predictions import Prediction, predictions
 from beforehand.report.wording import methods
 from beforehand.result import Result
+from beforehand.text import plural
 
-_MOST_OPEN = 30
+_MOST_OPEN = 6  # clauses of the leading verdicts
+_MOST_LISTED = 40
 _TWO_SIDED = " A clause with != holds if its interval leaves the value out, and can never fail."
 _JOINT = " A clause on a whole term of a model holds if its joint test rejects, and can never fail."
 _TRUTHS: dict[Truth, Span] = {
@@ -27,8 +32,63 @@ _TRUTHS: dict[Truth, Span] = {
 
 
 def verdicts_section(result: Result) -> Iterator[Block]:
-    if not result.verdicts:
+    """List the verdicts, each without what the conclusion has said of it."""
+    if not (listed := predictions(result)):
         return
+    if not result.verdicts:
+        yield from map(_registered, listed)
+        return
+    yield Paragraph(wording.status_counts(result))
+    said, leading = conclusion(result), leading_verdicts(result)
+    stated = {statement.name for statement in said.statements}
+    unfolded = sum(len(v.clauses) for v in leading.values() if wording.is_judged(v)) <= _MOST_OPEN
+    blocks: list[Block] = []
+    for primary, own in groupby(listed, lambda each: each.primary):
+        if listed[0].primary != listed[-1].primary:
+            blocks.append(Heading("Primary" if primary else "Secondary"))
+        for each in own:
+            verdict, leads = result.verdicts[each.name], each.name in leading
+            is_stated = leads and wording.family_name(each.name, verdict) in stated
+            is_open = unfolded and is_stated and wording.is_judged(verdict)
+            blocks.append(
+                _entry(_unsaid(each, said) if is_stated else each, result, is_open=is_open)
+            )
+    yield from blocks[:_MOST_LISTED]
+    if rest := blocks[_MOST_LISTED:]:
+        yield Panel(plural(sum(isinstance(b, Panel) for b in rest), "more verdict"), rest)
+    yield from _how_they_are_judged(result)
+
+
+def _unsaid(each: Prediction, said: Conclusion) -> Prediction:
+    caveats = (c for c in each.caveats if c not in said.caveats and c not in said.remarks)
+    return replace(each, label=None, rule="", caveats=tuple(caveats))
+
+
+def _registered(each: Prediction) -> Panel:
+    title = strong(each.name), " ", badge("No verdict yet", "plain")
+    rule = Paragraph(code(each.rule), "guide")
+    return Panel(title, [Paragraph(each.label or ""), rule, *_caveats(each.caveats)], "entry")
+
+
+def _entry(each: Prediction, result: Result, *, is_open: bool) -> Panel:
+    """Its outcome is a sentence while its clauses are folded, and otherwise they give it."""
+    verdict = result.verdicts[each.name]
+    claim = wording.sentence(each.label) if each.label else each.rule and code(each.rule)
+    outcome = wording.sentence(verdict.reason or "") if is_open else each.outcome
+    blocks: list[Block] = [Paragraph(claim), Paragraph(outcome, "guide"), *_caveats(each.caveats)]
+    blocks += (Paragraph(caution, "caution") for caution in each.cautions)
+    details = [*_clauses(each.name, result, result.contract, controls=not is_open)]
+    details += (Paragraph(c, "guide") for c in wording.cautions(verdict) if c not in each.cautions)
+    blocks.append(Panel("Clauses", details, is_open=is_open))
+    return Panel((strong(each.name), " ", each.status or ""), blocks, "entry", each.id)
+
+
+def _caveats(caveats: Iterable[str]) -> Iterator[Paragraph]:
+    return (Paragraph((strong("Caveat:"), " ", text), "guide") for text in caveats)
+
+
+def _how_they_are_judged(result: Result) -> Iterator[Block]:
+    yield Heading("How they are judged")
     clauses = [clause for verdict in result.verdicts.values() for clause in verdict.clauses]
     two_sided = any(clause.sides == 2 and not clause.interval.test for clause in clauses)
     joint = any(clause.interval.test for clause in clauses)
@@ -48,46 +108,47 @@ def verdicts_section(result: Result) -> Iterator[Block]:
         + _JOINT * joint,
         "guide",
     )
-    yield Paragraph(
-        join([methods.error_control(result.contract), methods.methods_used(result)]), "guide"
-    )
-    yield Paragraph(methods.bootstrap_check(result.verdicts), "guide")
+    yield Paragraph(methods.error_control(result.contract), "guide")
     if sets := [wording.short_list(names, 20) for names in result.contract.exclusive]:
         one = "one" + " of each set" * bool(sets[1:])
         yield Paragraph(
-            (f"Registered as exclusive, so at most {one} should hold: ", join(sets, "; "), ".")
+            (f"Registered as exclusive, so at most {one} should hold: ", join(sets, "; "), "."),
+            "guide",
         )
-    yield from cards(result, result.contract, "verdict")
+    used = methods.methods_used(result), methods.bootstrap_check(result.verdicts)
+    if any(used):
+        yield Panel("The methods, with their references", [*map(Paragraph, used)], id="methods")
 
 
-def cards(analysis: Analysis, contract: Contract, prefix: str, lead: str = "") -> Iterator[Panel]:
-    """Make a card for each verdict. A `lead` marks exploratory ones, which are not coloured."""
+def exploratory_cards(analysis: Analysis, contract: Contract) -> Iterator[Panel]:
+    """Their statuses are not coloured, since they test nothing."""
     for place, (name, verdict) in enumerate(analysis.verdicts.items(), 1):
-        status = wording.verdict_badge(verdict)
-        yield Panel(
-            (lead, strong(name), " ", badge(status.text, "plain") if lead else status),
-            list(_card(name, analysis, contract)),
-            "card" if len(analysis.verdicts) <= _MOST_OPEN else "fold",
-            f"{prefix}-{place}",
-        )
+        blocks: list[Block] = [
+            Paragraph(wording.sentence(wording.claim_of(name, verdict, contract.labels) or "")),
+            *_caveats(wording.caveats(verdict)),
+            Paragraph(wording.sentence(verdict.reason or "")),
+            *_clauses(name, analysis, contract),
+            *(Paragraph(caution, "caution") for caution in wording.cautions(verdict)),
+        ]
+        status = badge(wording.verdict_badge(verdict).text, "plain")
+        title = "Exploratory: ", strong(name), " ", status
+        yield Panel(title, blocks, "card", f"exploratory-{place}")
 
 
-def _card(name: str, analysis: Analysis, contract: Contract) -> Iterator[Block]:
-    verdict, labels = analysis.verdicts[name], contract.labels
-    label = wording.sentence(wording.claim_of(name, verdict, labels) or "")
-    yield Paragraph(label)
-    yield from (Paragraph((strong("Caveat:"), " ", text)) for text in wording.caveats(verdict))
-    yield Paragraph(("Rule: ", code(verdict.rule)), "guide")
+def _clauses(
+    name: str, analysis: Analysis, contract: Contract, *, controls: bool = True
+) -> Iterator[Block]:
+    verdict = analysis.verdicts[name]
+    if not verdict.tested or [clause.text for clause in verdict.clauses] != [verdict.rule]:
+        yield Paragraph(("Rule: ", code(verdict.rule)), "guide")
     if not verdict.tested:
-        yield Paragraph(wording.verdict_reason(verdict, labels, contract.decide))
         return
-    if verdict.reason:
-        yield Paragraph(wording.sentence(verdict.reason))
     yield Paragraph(wording.branches_taken(*(clause.interval for clause in verdict.clauses)))
     rows = [_clause(clause, contract) for clause in verdict.clauses]
     headings = ["Clause", "Found", "Against the bound", "Outcome"]
     yield TableBlock(f"Clauses of {name}", headings, rows, "wordy", (27, 35, 24, 14))
-    yield Paragraph(wording.beside_verdict(verdict, analysis))
+    if controls:
+        yield Paragraph(wording.beside_verdict(verdict, analysis), "guide")
     if verdict.blocked_by and verdict.status == "not_interpretable":
         yield Paragraph(("The failed checks: ", wording.member_names(verdict.blocked_by), "."))
     yield Paragraph(methods.shared_error(verdict), "guide")
@@ -99,8 +160,6 @@ def _card(name: str, analysis: Analysis, contract: Contract) -> Iterator[Block]:
         sided = any(clause.sides == 2 for clause in verdict.clauses)
         holds = "the whole rule holds" + ", with each != in its likelier direction" * sided
         yield Paragraph(f"Posterior probability that {holds}: {probability}.", "guide")
-    for caution in wording.cautions(verdict):
-        yield Paragraph(caution, "caution")
 
 
 def _clause(clause: ClauseResult, contract: Contract) -> list[Text | Drawing]:
@@ -119,7 +178,7 @@ def _clause(clause: ClauseResult, contract: Contract) -> list[Text | Drawing]:
     notes = [
         found.scale if found.scale in RATIOS else "",
         "the left side less the right" if clause.compared else "",
-        plain(methods.clause_statistics(clause)),
+        plain(methods.clause_statistics(clause) or wording.effect_size(clause)),
         found.method_title,
         "" if blocked else methods.textbook(clause.standard, found, bounds),
     ]

@@ -16,6 +16,7 @@ from beforehand.report.wording.deviations import (
     effect_sentences,
     further_readings,
     other_readings,
+    place_name,
     reading_lead,
     with_reason,
 )
@@ -47,6 +48,7 @@ from beforehand.report.wording.gates import (
     shown_to_move,
     supporting_controls,
 )
+from beforehand.report.wording.joint_tests import effect_size
 from beforehand.report.wording.missing import expected_dropout, incomplete_units, missing_rule
 from beforehand.report.wording.models import fell_back, fitted, passed_over, tested_models, unit_of
 from beforehand.report.wording.names import (
@@ -76,12 +78,14 @@ from beforehand.report.wording.verdicts import (
     cautions,
     caveats,
     deciding_clauses,
+    directions,
     disagreement,
     gate_badge,
     headline,
     is_judged,
     no_verdicts,
     own_cautions,
+    rule_in_words,
     stage_not_run,
     standing_of,
     status_badge,
@@ -124,9 +128,11 @@ __all__ = [
     "deviation_effect",
     "deviation_name",
     "deviation_title",
+    "directions",
     "disagreement",
     "disclosures",
     "effect_sentences",
+    "effect_size",
     "estimate_names",
     "estimate_text",
     "expected_dropout",
@@ -156,12 +162,14 @@ __all__ = [
     "other_readings",
     "own_cautions",
     "passed_over",
+    "place_name",
     "point_and_interval",
     "predicate",
     "reading_lead",
     "region",
     "regions",
     "regions_of",
+    "rule_in_words",
     "sentence",
     "short_list",
     "shown_to_move",

@@ -57,7 +57,53 @@ _NAMES: dict[DeviationKind, str] = {
     "stage_run_regardless": "stage run though not due",
     "stage_not_run": "stage due and not run",
 }
+# The parts of a contract whose entries the author names, and those whose entries have settings.
+_NAMED = {
+    "verdicts": "verdict",
+    "estimands": "estimand",
+    "gates": "gate",
+    "models": "model",
+    "stages": "stage",
+    "columns": "column",
+    "exclude": "exclusion",
+    "define": "definition of",
+    "labels": "label of",
+    "nouns": "word for",
+    "caveats": "caveat on",
+    "code": "code in",
+}
+_WITH_KEYS = ("gates", "models", "stages", "columns")
+_SECTIONS = {
+    "prose": "The text",
+    "data": "The data",
+    "interval": "The intervals",
+    "bayes": "The posterior",
+    "run": "The run",
+    "pinned": "Fixed at freezing",
+    "primary": "The primary verdicts",
+    "exclusive": "The exclusive verdicts",
+}
+_KEYS = {"n": "planned size", "kind": "type", "require": "requirement", "when": "condition"}
 _MOST_IN_FULL, _MOST_BESIDE = 6, 3
+
+
+def place_name(place: str) -> str:
+    """Name the place of a change, as in "The verdict “Helps”" for `verdicts.Helps`."""
+    section, _, rest = place.partition(".")
+    if section == "tables":
+        table, _, rest = rest.partition(".")
+        return f"{place_name(f'data.{rest}')}, in the table “{table}”"
+    if section == "data" and rest.partition(".")[0] in _NAMED:
+        section, _, rest = rest.partition(".")
+    if rest and section in _NAMED:
+        name, _, key = rest.rpartition(".")
+        if section in _WITH_KEYS and key.isidentifier() and name:
+            return f"The {_NAMED[section]} “{name}”: {_KEYS.get(key, words(key))}"
+        return f"The {_NAMED[section]} “{rest}”"
+    if place.endswith((".py", ".R", ".r")):  # a script
+        return place
+    keys = ", ".join(_KEYS.get(key, words(key)) for key in rest.split("."))
+    return _SECTIONS.get(section, capital(words(section))) + f": {keys}" * bool(rest)
 
 
 def deviation_name(deviation: Deviation) -> str:

@@ -50,6 +50,12 @@ def region(statement: Statement) -> str:
     return " ".join(_relation(statement))
 
 
+def asked(clause: ClauseResult, other: Text) -> Text:
+    """Say what a clause asks, as in "is above 0". `other` stands in place of its bound."""
+    operator, bound = _relation(clause)
+    return f"is {operator} ", other or bound
+
+
 def predicate(clause: ClauseResult, other: Text, voice: Voice) -> Text:
     """Say whether a clause holds, as in "is not above 0". `other` stands in place of its bound."""
     (operator, bound), verb = _relation(clause), voice.is_

@@ -78,7 +78,17 @@ def tally(robustness: Robustness, verdict: str, voice: Voice = REPORT) -> str:
     for status, some in sorted(others, key=lambda pair: pair[0] in _UNJUDGED):
         when = _in_common(some, [analysis for analysis, _ in distinct], robustness, voice)
         parts.append(f"{words(status)} in {len(some):,}, {when}")
-    return "; ".join(parts)
+    return "; ".join(parts) + _cautioned(robustness, verdict, voice)
+
+
+def _cautioned(robustness: Robustness | None, verdict: str, voice: Voice = REPORT) -> str:
+    """Count the alternatives with a caution that the registered analysis lacks."""
+    analyses = robustness.of(verdict) if robustness and verdict in robustness.verdicts else ()
+    own = [{caution for e in each.estimates for caution in e.cautions} for _, each in analyses]
+    if not (amount := sum(not cautions <= own[0] for cautions in own)):
+        return ""
+    has = voice.tensed("has" if amount == 1 else "have", "had")
+    return f" ({plural(amount, 'alternative')} {has} a caution about the fit or the interval)"
 
 
 def _in_common(
@@ -176,13 +186,16 @@ class _Fragile(NamedTuple):
     agreeing: int
     analyses: int
     left_out: str
+    cautioned: str
 
 
 def _fragile(result: Result, name: str) -> _Fragile:
     statuses, fragility = _statuses(result.robustness, name), _searched(result, name)
     status = statuses[0] if statuses or not fragility else fragility.status
     left_out = _left_out(fragility, result.contract) if fragility else ""
-    return _Fragile(status, statuses.count(status), len(statuses), left_out)
+    return _Fragile(
+        status, statuses.count(status), len(statuses), left_out, _cautioned(result.robustness, name)
+    )
 
 
 def _summary(names: Sequence[str], found: _Fragile, contract: Contract) -> str:
@@ -190,7 +203,7 @@ def _summary(names: Sequence[str], found: _Fragile, contract: Contract) -> str:
     text = f"Each of {subject}" if names[1:] else subject
     text += f" is {words(found.status)}" + " on its intervals" * contract.posterior_decides
     if found.analyses > 1:
-        text += f" in {_share(found.agreeing, found.analyses)}"
+        text += f" in {_share(found.agreeing, found.analyses)}{found.cautioned}"
     return f"{text}; {found.left_out}." if found.left_out else f"{text}."
 
 

@@ -12,11 +12,14 @@ from beforehand.analysis.results import (
     Truth,
     VerdictResult,
 )
+from beforehand.contract.plan import Side
+from beforehand.contract.rules import tree_of
 from beforehand.report.inline import (
     Span,
     Text,
     Tone,
     badge,
+    code,
     join,
     plain,
 )
@@ -26,12 +29,14 @@ from beforehand.report.numbers import (
     odds,
 )
 from beforehand.report.wording.estimates import (
+    asked,
     bounds_of,
     branches_taken,
     cautions_about,
     estimate_text,
     predicate,
 )
+from beforehand.report.wording.joint_tests import direction, effect_size, term_claim
 from beforehand.report.wording.names import (
     Labels,
     capitalised,
@@ -144,7 +149,8 @@ def no_verdicts(result: Result) -> str:
 
 def finding(clause: ClauseResult, labels: Labels, detail: Text, voice: Voice) -> Text:
     """Say whether a clause holds, with its estimate and then any `detail`."""
-    found = join([estimate_text(clause.interval, bounds_of(clause), "", voice), detail], "; ")
+    found = estimate_text(clause.interval, bounds_of(clause), "", voice)
+    found = join([found, effect_size(clause), detail], "; ")
     if sides := clause.compared:
         left, right = (side_name(side, labels) for side in sides)
         return left, " ", predicate(clause, right, voice), " (difference ", found, ")"
@@ -153,6 +159,27 @@ def finding(clause: ClauseResult, labels: Labels, detail: Text, voice: Voice) ->
         unsure = voice.tensed("may or may not have", "could not be shown to have")
         claim = f"{voice.tensed('has', 'had') if clause.truth == 'true' else unsure} an effect"
     return subject_name(clause, labels), " ", claim, " (", found, ")"
+
+
+def rule_in_words(verdict: VerdictResult, analysis: Analysis, labels: Labels) -> Text:
+    """Say what a verdict with no label predicts. A rule whose logic is nested stays as written."""
+    word, *others = verdict.connectives or ("and",)
+    chained = word == "or" and len(tree_of(verdict.rule).operands) != len(verdict.clauses)
+    if others or chained or word == "not" or not verdict.clauses:
+        return code(verdict.rule)
+    said: list[Text] = []
+    for clause in verdict.clauses:
+        sides = clause.operands or (Side(clause.subject),)
+        left, right, *_ = [*(side_name(side, labels) for side in sides), ""]
+        said.append(term_claim(clause, analysis) or (left, " ", asked(clause, right)))
+    return capitalised(join(said, ", ", f", {word} ")), "."
+
+
+def directions(verdict: VerdictResult, analysis: Analysis) -> Text:
+    """Say which way each effect goes that a verdict's joint tests showed."""
+    clauses = deciding_clauses(verdict) if is_judged(verdict) else ()
+    found = (direction(clause, analysis) for clause in clauses)
+    return join((capitalised(each), ".") for each in found if each)
 
 
 def deciding_clauses(verdict: VerdictResult) -> list[ClauseResult]:
