@@ -84,6 +84,12 @@ def test_no_template_can_leave_out_the_notice_and_an_honest_one_passes(tmp_path,
     assert "own templates" in notes[0]
 
 
+def test_a_status_is_not_laid_to_a_verdict_whose_name_ends_anothers(tmp_path):
+    verdicts = {"Helps": full().verdicts["Helps"], "Greatly Helps": full().verdicts["Huge"]}
+    templated(tmp_path, "report.html", "Greatly Helps: refuted. " * 9, frozen(verdicts=verdicts))
+    assert checked(tmp_path).problems == ()
+
+
 def test_a_template_that_only_adds_a_footer_contradicts_no_part_of_a_full_page(tmp_path):
     templated(
         tmp_path, "report.html", EXTENDS + "{% block footer %}Lab{% endblock %}", full(MARKUP)

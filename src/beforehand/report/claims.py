@@ -58,13 +58,13 @@ def _wrong_statuses(text: str, result: Result) -> Iterator[str]:
     for phrase in sorted(between, key=len, reverse=True):
         text = text.replace(" ".join(phrase.split()), " ")
     names = {tuple(_words(name)): name for name in verdicts}
-    lengths, words = set(map(len, names)), _words(text)
+    lengths, words = sorted(set(map(len, names)), reverse=True), _words(text)
     for place, word in enumerate(words):
         if (status := word.lower()) in _STATUSES:
-            for length in lengths:
-                name = names.get(tuple(words[max(place - length, 0) : place]))
-                if name and verdicts[name].status != status:
-                    yield f"{name}: {status}"
+            # One name may end another, as "Helps" does "Strictly Helps", so the longest counts.
+            found = (names.get(tuple(words[max(place - length, 0) : place])) for length in lengths)
+            if (name := next(filter(None, found), None)) and verdicts[name].status != status:
+                yield f"{name}: {status}"
 
 
 def _words(text: str) -> list[str]:
