@@ -30,10 +30,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     _tune_the_process()
 
     from beforehand.cli import commands
+    from beforehand.progress import never_silent
     from beforehand.text import printable_lines
 
     try:
-        with called_from("shell"):
+        with called_from("shell"), never_silent():
             reply: commands.Response = getattr(commands, options.verb)(options)
     except (Refusal, OSError) as error:
         said = str(error)

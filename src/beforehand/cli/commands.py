@@ -7,11 +7,13 @@ import shlex
 import sys
 from argparse import Namespace
 from collections.abc import Callable
+from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import beforehand
 from beforehand.errors import Refusal
+from beforehand.progress import progress
 from beforehand.study import replies
 from beforehand.text import printable
 
@@ -331,4 +333,5 @@ def _confirm() -> Callable[[str], bool] | None:
 
 def _ask(question: str) -> bool:
     print(f"{question} Go on? [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
+    with progress("", 1, delay=inf):  # a bar that never shows keeps "Still working" off the prompt
+        return sys.stdin.readline().strip().lower() in ("y", "yes")
