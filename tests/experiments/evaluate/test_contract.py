@@ -235,7 +235,7 @@ def test_check_and_freeze_name_a_mistake_and_its_line(registered, parts, line, w
 @pytest.mark.parametrize(
     ("last", "words"),
     [
-        (ITEMS[1], 'the item "b1" repeats line 2'),
+        (ITEMS[1], 'the item "b1" repeats items.jsonl, line 2'),
         ({"book": "x"}, '"item" is an id'),
         ({"item": "x", "book": "\ud83d"}, "a text holds half"),
         (["x"], "a row must"),

@@ -180,7 +180,7 @@ def _items_in(records: Sequence[SourceRow], settings: EvaluateSettings) -> list[
         name, unit = (_id(fields, key, place) for key in (ITEM, settings.unit))
         if earlier := items.get(name):
             raise Refusal(
-                f'{place}: the item "{name}" repeats {earlier.place.rpartition(", ")[2]}; give '
+                f'{place}: the item "{name}" repeats {earlier.place}; give '
                 "each its own id, and name as run.unit any field that groups them"
             )
         items[name] = Item(name, unit, place, fields)

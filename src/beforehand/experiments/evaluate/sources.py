@@ -5,12 +5,13 @@ import re
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from beforehand.digests import digest_file, digest_json
-from beforehand.errors import Refusal, Unavailable, missing_extra, suggest
+from beforehand.errors import Refusal, Unavailable, missing_extra
 from beforehand.experiments.evaluate.settings import DataSource
 from beforehand.experiments.imports import is_litter
 
@@ -51,11 +52,11 @@ def version_of(source: DataSource, workspace: Path, frozen: str | None) -> str:
         )
     looks_local = source.path.startswith((".", "/", "~")) or _suffix(path) in (*_SUFFIXES, ".md")
     if looks_local or path.exists() or is_digest(frozen):
-        near = [each.name for each in path.parent.glob("[!.]*.*")]
-        hint = suggest(path.name, near) if near else ""
+        beside = {each.name.casefold(): each.name for each in path.parent.glob("[!.]*.*")}
+        near = get_close_matches(path.name.casefold(), beside, n=1)
         raise Refusal(
             f'there is no file "{source.path}" in {workspace}, the folder that holds prereg/; '
-            + (hint if hint.startswith("did") else "put it there")
+            + (f'did you mean "{beside[near[0]]}"?' if near else "put it there")
         )
     if frozen:
         return frozen
