@@ -19,6 +19,7 @@ from beforehand.contract import MAIN_TABLE, TableSpec
 from beforehand.contract.sections import is_empty
 from beforehand.digests import digest_file
 from beforehand.errors import Refusal
+from beforehand.experiments.account import Fields, Sentence, of_commands
 from beforehand.experiments.experiment import Experiment, Input, Job, JobContext, Output, Pins
 from beforehand.experiments.grid import Cell, Grid, cell_name, cells, grid_columns, level_text
 from beforehand.experiments.imports import is_litter, module_files, with_imports
@@ -175,6 +176,9 @@ class Command(Experiment[CommandSettings]):
         if isinstance(settings.units, str):
             pins["units"] = _ids(settings.units, workspace)
         return pins
+
+    def account(self, settings: Fields, jobs: Sequence[Fields]) -> Iterator[Sentence]:
+        return of_commands(settings)
 
     def code(self, settings: CommandSettings, workspace: Path) -> Sequence[Path]:
         return _code(settings.cell_words(workspace), settings, workspace)

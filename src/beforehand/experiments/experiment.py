@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import inspect
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, ClassVar, Generic, TypeAlias, TypeVar
 
 from pydantic import JsonValue
 
+from beforehand.experiments.account import Fields, Sentence
 from beforehand.experiments.imports import with_imports
 from beforehand.values import Value
 
@@ -242,6 +243,13 @@ class Experiment(ABC, Generic[SettingsT]):
         Example: `return Output({"data": tables["data"].eval("correct = reply == answer")})`
         """
         return Output(tables)
+
+    def account(self, settings: Fields, jobs: Sequence[Fields]) -> Iterable[Sentence]:
+        """Write a paper's Procedure, from the `settings` as frozen and what the `jobs` recorded.
+
+        Example: `return [(f"We threw a die {settings['throws']} times.",)]`
+        """
+        return ()
 
     def code(self, settings: SettingsT, workspace: Path) -> Sequence[Path]:
         """List the files whose digests are frozen, for these `settings` in `workspace`.

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import JsonValue
 
+from beforehand.experiments.account import Fields, Sentence, of_models
 from beforehand.experiments.experiment import Experiment, Job, JobContext, Output, Pins, SettingsT
 from beforehand.experiments.parts.procedure import Procedure, Training, adapter_in, outline_of
 from beforehand.experiments.parts.subjects.open_model import Workload
@@ -39,6 +40,9 @@ class ModelExperiment(Experiment[SettingsT]):
     def check(self, settings: SettingsT, workspace: Path) -> Sequence[str]:
         self.pin(settings, workspace)
         return ()
+
+    def account(self, settings: Fields, jobs: Sequence[Fields]) -> Iterator[Sentence]:
+        return of_models(settings, jobs)
 
     def jobs(self, settings: SettingsT, pins: Pins, workspace: Path) -> Sequence[Job]:
         procedure = self._procedure(settings, pins, workspace)
