@@ -25,6 +25,7 @@ def test_every_engine_module_that_an_experiment_imports_is_hashed(name, other):
     assert {"beforehand.lm.objectives.sft", "beforehand.experiments.parts.protocols"} <= imported
     assert imported - modules == {
         "beforehand.experiments.experiment",  # the interface, which makes no rows
+        "beforehand.experiments.account",  # words for a paper
         *["beforehand.experiments.imports"] * (name == "evaluate"),
     }
     assert not any(f".{other}" in module for module in modules)
