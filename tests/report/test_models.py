@@ -163,13 +163,13 @@ def test_an_interaction_is_given_by_its_simple_effects_and_a_null_gets_no_direct
     rows.agreement -= 1.6 * ((rows.frame == "loss") & (rows.source == "expert"))
     data = "columns: {frame: [gain, loss], source: [peer, expert], agreement: number}"
     rest = "models: {fit: agreement ~ frame * source}\nverdicts:\n  Frame: fit[frame] != 0\n"
-    rest += "  Both: fit[frame, source] != 0\nbayes: false"
+    rest += "  Both: fit[frame, source] != 0\nlabels: {source=peer: a friend}\nbayes: false"
     result = result_of(f"data: {{{data}}}\n{rest}", "", data=rows)
     null, both = (plain(each.claim) for each in overview(result).conclusion.statements)
     cells = rows.groupby(["frame", "source"]).agreement.mean()
     gaps = cells["loss"] - cells["gain"]
     assert null == "“Frame has an effect on agreement.”"
-    assert both.endswith(f"is {gaps.peer:.2f} for peer and −{-gaps.expert:.2f} for expert.")
+    assert both.endswith(f"is {gaps.peer:.2f} for a friend and −{-gaps.expert:.2f} for expert.")
 
 
 def test_the_flow_goes_on_to_the_rows_that_a_model_was_fitted_to():

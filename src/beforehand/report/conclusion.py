@@ -248,7 +248,7 @@ class _LeadingVerdicts:
         found: Text = ""
         if outcomes[0].standing != "confirmed":  # quoted, so that it is not asserted
             claim = "“", claim, "”"
-        elif not names[1:] and (directions := wording.directions(first, result)):
+        elif not names[1:] and (directions := wording.directions(first, result, labels)):
             claim = claim, " ", directions
         elif not names[1:]:
             found = wording.verdict_reason(first, labels, result.contract.decide)

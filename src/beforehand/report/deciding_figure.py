@@ -17,9 +17,8 @@ from beforehand.report.sections.models import margin_figure
 from beforehand.result import Result
 
 _ROOM_FOR_EVERY_CLAUSE = 8
-_ROOM_FOR_FAMILIES = 4  # with more, and none primary, the confirmed ones are drawn
 _MOST_ROWS = 16
-_MOST_FAILED = 6  # rows of failed gates, beside estimates
+_MOST_FAILED = 7  # rows of failed gates beside estimates, where each axis counts as one
 _LONGEST_REGION_NAME = 20
 
 
@@ -30,14 +29,8 @@ class DecidingFigure:
     note: str
     tests: tuple[Text, ...] = ()
     """Joint tests, which have no interval to draw."""
-    whereabouts: str = ""
-    """Where the page draws the verdicts that this leaves out."""
     failures: tuple[Figure, ...] = ()
     """The failed gates, which are what decided a verdict that they block."""
-
-    @property
-    def caption(self) -> str:
-        return plain(join([self.note, self.whereabouts]))
 
 
 class _Deciding(NamedTuple):
@@ -51,13 +44,7 @@ class _Deciding(NamedTuple):
 
 
 def deciding_figure(result: Result) -> DecidingFigure | None:
-    verdicts = leading = leading_verdicts(result)
-    if (
-        leading is result.verdicts
-        and len({v.family for v in leading.values()}) > _ROOM_FOR_FAMILIES
-    ):
-        named = {v.family for v in leading.values() if v.status == "confirmed"}
-        verdicts = {name: v for name, v in leading.items() if v.family in named} or leading
+    verdicts = leading_verdicts(result)
     clauses = {name: found for name, v in verdicts.items() if (found := _clauses(v))}
     subjects = {clause.subject for own in clauses.values() for clause in own}
     thinned = len(subjects) > _ROOM_FOR_EVERY_CLAUSE and any(own[1:] for own in clauses.values())
@@ -91,7 +78,6 @@ def deciding_figure(result: Result) -> DecidingFigure | None:
         tuple(_panels(shown, result.contract.labels)),
         " ".join(text for text, due in notes.items() if due),
         tests,
-        "The other verdicts are drawn further down." * (len(verdicts) < len(leading)),
         failures,
     )
 
@@ -111,7 +97,7 @@ def _failures(verdicts: Mapping[str, VerdictResult], result: Result, room: int) 
                         check_row(check), name=", ".join(gate.levels.values()), colour="series5"
                     )
                     missed[check.text].append(row)
-        if (rows := sum(map(len, missed.values()))) > room:
+        if (rows := sum(map(len, missed.values())) + len(missed)) > room:
             continue
         room -= rows
         for text, own in missed.items():

@@ -71,7 +71,7 @@ def _judged(result: Result, with_causes: bool) -> Iterator[Prediction]:
             outcome = join([f"Blocked by {failed}.", wording.sentence(verdict.reason or "")])
         elif verdict.status != "not_interpretable":
             controls = "" if name in leading else wording.beside_verdict(verdict, result)
-            outcome = join([outcome, wording.directions(verdict, result), controls])
+            outcome = join([outcome, wording.directions(verdict, result, labels), controls])
         cautions = wording.cautions(verdict, but=said)
         said.update(wording.cautioned(verdict))
         texts = {(verdict.family, verdict.primary, t): t for t in (label, *verdict.caveats)}

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from beforehand.analysis.results import Analysis, ClauseResult, GateResult, PosteriorResult
 from beforehand.audit.results import MendSummary
+from beforehand.nouns import counted_members
 from beforehand.report import wording
 from beforehand.report.conclusion import leading_verdicts
 from beforehand.report.inline import Tone, join, plain
@@ -188,8 +189,8 @@ def _failed_gates(result: Result) -> Iterator[TrustNote]:
             + "."
             + f" {_IF_FAILED[control]}" * bool(listed)
         )
-        named = (_failing(failing[f], result.contract.labels) for f in families if f in failing)
-        brief = plain(join([wording.short_list([*named]), unheeded], "; also ")) + "."
+        named = (_failing(failing[f], result.contract.labels) for f in in_full if f in failing)
+        brief = plain(join([join(named, "; "), more, unheeded], "; also ")) + "."
         simple = not own[1:] and not own[0].checks[1:]
         yield TrustNote("no", f"{amount} failed:", text, "failed-gates", brief * (not simple))
 
@@ -199,6 +200,8 @@ def _failing(members: Sequence[GateResult], labels: wording.Labels) -> str:
     family = members[0].family
     label = f" (“{wording.unstopped(labels[family])}”)" if family in labels else ""
     levels = plain(wording.short_list([", ".join(gate.levels.values()) for gate in members]))
+    if len(members) > _MOST_LISTED:
+        levels = counted_members(len(members), members[0].levels)
     return f"{family}{label}" + f" for {levels}" * bool(levels)
 
 

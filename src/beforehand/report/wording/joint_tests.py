@@ -6,10 +6,10 @@ from statistics import fmean
 from beforehand.analysis.results import Analysis, ClauseResult, Margin, ModelResult
 from beforehand.report.inline import Span, Text, join
 from beforehand.report.numbers import number
-from beforehand.report.wording.voice import REPORT, Voice
+from beforehand.report.wording.names import Labels
+from beforehand.text import unstopped
 
 _MOST_SIMPLE_EFFECTS = 4
-_TRUTHS = ("true", "false")  # such a level, like a number, means nothing without its column
 
 
 def effect_size(clause: ClauseResult) -> Text:
@@ -21,26 +21,28 @@ def effect_size(clause: ClauseResult) -> Text:
     return "partial η² = ", Span("number", f"{share:.{2 if share >= 0.01 else 3}f}")
 
 
-def term_claim(clause: ClauseResult, analysis: Analysis) -> str:
+def term_claim(clause: ClauseResult, analysis: Analysis, labels: Labels) -> str:
     """Say what a joint test asks. It is empty for any other clause."""
     if not (tested := _tested(clause, analysis)):
         return ""
-    model, (*others, last) = tested
+    model, columns = tested
+    outcome, *others, last = (_column(name, labels) for name in (model.outcome, *columns))
     if others:
-        return f"{', '.join(others)} and {last} interact in their effect on {model.outcome}"
-    return f"{last} has an effect on {model.outcome}"
+        return f"{', '.join(others)} and {last} interact in their effect on {outcome}"
+    return f"{last} has an effect on {outcome}"
 
 
-def direction(clause: ClauseResult, analysis: Analysis, voice: Voice = REPORT) -> Text:
+def direction(clause: ClauseResult, analysis: Analysis, labels: Labels) -> Text:
     """Say which way an effect that was shown goes, where the marginal means can tell in a line."""
     if clause.truth != "true" or not (tested := _tested(clause, analysis)):
         return ""
     model, columns = tested
     margin = next((each for each in model.margins if set(columns) <= set(each.columns)), None)
-    if not margin or not (means := _means(margin, columns)):
+    if not margin or not (means := _means(margin, columns, labels)):
         return ""
     width = max((mean.high or 0) - (mean.low or 0) for mean in margin.means)
-    subject = f"mean {model.outcome} {voice.is_}"
+    outcome = _column(model.outcome, labels)
+    subject = f"on average, {outcome} is"
 
     def at(levels: tuple[str, ...]) -> Text:
         return f"{levels[0]} (", Span("number", number(means[levels], width=width)), ")"
@@ -59,7 +61,7 @@ def direction(clause: ClauseResult, analysis: Analysis, voice: Voice = REPORT) -
     gaps = {level: means[first[1], level] - means[first[0], level] for level in second}
     effects = ((Span("number", number(gap, width=width)), f" for {at}") for at, gap in gaps.items())
     return (
-        f"the difference in {model.outcome}, {first[1]} less {first[0]}, {voice.is_} ",
+        f"the difference in {outcome}, {first[1]} less {first[0]}, is ",
         join(effects, ", ", " and "),
     )
 
@@ -77,16 +79,24 @@ def _tested(clause: ClauseResult, analysis: Analysis) -> tuple[ModelResult, list
     )
 
 
-def _means(margin: Margin, columns: list[str]) -> dict[tuple[str, ...], float]:
+def _means(margin: Margin, columns: list[str], labels: Labels) -> dict[tuple[str, ...], float]:
     """Average the cells equally over the other factors, as a Type III test does."""
     cells: dict[tuple[str, ...], list[float]] = defaultdict(list)
     for mean in margin.means:
         if mean.estimate is None or not all(isinstance(level, str) for level in mean.at):
             return {}
         at = dict(zip(margin.columns, map(str, mean.at), strict=True))
-        named = (
-            f"{c} = {at[c]}" if not at[c][:1].isalpha() or at[c] in _TRUTHS else at[c]
-            for c in columns
-        )
-        cells[tuple(named)].append(mean.estimate)
+        cells[tuple(_level(column, at[column], labels) for column in columns)].append(mean.estimate)
     return {levels: fmean(own) for levels, own in cells.items()}
+
+
+def _column(name: str, labels: Labels) -> str:
+    return unstopped(labels.get(name, name))
+
+
+def _level(column: str, level: str, labels: Labels) -> str:
+    """A number or a truth value means nothing without its column."""
+    bare = level[:1].isalpha() and level.lower() not in ("true", "false", "yes", "no")
+    return (
+        _column(f"{column}={level}", labels) if f"{column}={level}" in labels or not bare else level
+    )

@@ -171,14 +171,14 @@ def rule_in_words(verdict: VerdictResult, analysis: Analysis, labels: Labels) ->
     for clause in verdict.clauses:
         sides = clause.operands or (Side(clause.subject),)
         left, right, *_ = [*(side_name(side, labels) for side in sides), ""]
-        said.append(term_claim(clause, analysis) or (left, " ", asked(clause, right)))
+        said.append(term_claim(clause, analysis, labels) or (left, " ", asked(clause, right)))
     return capitalised(join(said, ", ", f", {word} ")), "."
 
 
-def directions(verdict: VerdictResult, analysis: Analysis) -> Text:
+def directions(verdict: VerdictResult, analysis: Analysis, labels: Labels) -> Text:
     """Say which way each effect goes that a verdict's joint tests showed."""
     clauses = deciding_clauses(verdict) if is_judged(verdict) else ()
-    found = (direction(clause, analysis) for clause in clauses)
+    found = (direction(clause, analysis, labels) for clause in clauses)
     return join((capitalised(each), ".") for each in found if each)
 
 
