@@ -54,8 +54,6 @@ class Pronouncement:
     """Whether its verdict has no label, so that its claim is only what the interval showed."""
     finding: Text = ""
     """The numbers that confirmed it, for a screen too narrow to have the figure beside it."""
-    evidence: Text = ""
-    only_a_list: bool = False
 
     @property
     def confirmed(self) -> bool:
@@ -138,8 +136,6 @@ class _LeadingVerdicts:
                 statement = replace(statement, caveats=tuple(caveats))
                 given.update(own)
             statements.append(statement)
-        evidence = wording.shown_to_move(controls.values(), self._result.contract.labels)
-        statements[-1:] = [replace(last, evidence=evidence) for last in statements[-1:]]
         return Conclusion(
             self._lead(),
             tuple(statements),
@@ -149,7 +145,7 @@ class _LeadingVerdicts:
                 for text, held in holders.items()
                 if text not in given
             },
-            evidence,
+            wording.shown_to_move(controls.values(), self._result.contract.labels),
             tuple(
                 replace(wording.status_badge(status), text=f"{len(own):,} {wording.words(status)}")
                 for status, own in self._by_status([*self._verdicts]).items()

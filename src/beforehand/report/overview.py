@@ -13,8 +13,7 @@ from beforehand.report.conclusion import Conclusion, conclusion, leading_verdict
 from beforehand.report.deciding_figure import DecidingFigure, deciding_figure
 from beforehand.report.inline import Text, code, plain
 from beforehand.report.numbers import chance
-from beforehand.report.predictions import Prediction as Prediction
-from beforehand.report.predictions import predictions as predictions
+from beforehand.report.predictions import Prediction, predictions
 from beforehand.report.trust import TrustNote
 from beforehand.result import Result
 

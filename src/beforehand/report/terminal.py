@@ -12,12 +12,13 @@ from beforehand.analysis.results import Analysis, GateResult
 from beforehand.audit.results import SoftwareCorrection
 from beforehand.contract import Contract
 from beforehand.report import trust, wording
-from beforehand.report.conclusion import Conclusion, Pronouncement, conclusion
+from beforehand.report.conclusion import Conclusion, conclusion
 from beforehand.report.document import TableBlock
 from beforehand.report.drawing import Drawing
 from beforehand.report.inline import Text, join, plain
 from beforehand.report.numbers import exact, level
-from beforehand.report.overview import Prediction, predictions, studied
+from beforehand.report.overview import studied
+from beforehand.report.predictions import Prediction, predictions
 from beforehand.report.sections import models
 from beforehand.report.wording import beside_verdict
 from beforehand.report.wording.robustness import robustness_summary, robustness_warning
@@ -31,7 +32,7 @@ _WIDTH = 100
 _MOST_LISTED = 12
 _GIVEN_IN_FULL = ("deviations", "corrections", "looks", "robustness")
 _MOST_MODELS = 3
-_MOST_CLAIMS, _READ_AT_A_GLANCE = 2, 4  # unconfirmed claims that are spelt out; verdicts uncounted
+_READ_AT_A_GLANCE = 4  # verdicts; more are counted
 
 
 def summary(result: Result) -> str:
@@ -39,9 +40,6 @@ def summary(result: Result) -> str:
     # The failed gates and the deviations are each given once, further down.
     listed = [each for each in predictions(result, with_causes=False) if each.standing]
     found = conclusion(result)
-    if len(found.statements) > _MOST_CLAIMS and all(map(_adds_only_a_claim, found.statements)):
-        evidence = (statement.evidence for statement in found.statements)
-        found = Conclusion(plain(join([found.lead, *evidence])), (), frozenset())
     said = found.caveats
     secondary = [each for each in listed if not each.primary and listed[0].primary]
     parts = [wrapped(result.contract.title), list(_conclusion(found, listed))]
@@ -73,11 +71,6 @@ def summary(result: Result) -> str:
             ["Exploratory, added after data:", *_exploratory(added, result.contract.decide)]
         )
     return _paragraphs(parts)
-
-
-def _adds_only_a_claim(statement: Pronouncement) -> bool:
-    """Whether it is unconfirmed, and the list of verdicts gives all of it but its claim."""
-    return not statement.confirmed and not any(each.qualifier for each in statement.outcomes)
 
 
 def estimates_text(analysis: Analysis) -> str:
@@ -148,8 +141,6 @@ def wrapped(text: Text, lead: str = "") -> list[str]:
 def _conclusion(found: Conclusion, listed: Sequence[Prediction]) -> Iterator[str]:
     yield from wrapped(found.lead)
     for statement in found.statements:
-        if statement.only_a_list:  # the list of verdicts follows
-            continue
         first, *others = (
             join([join([wording.words(each.standing), each.scope]), each.qualifier], ", ")
             for each in statement.outcomes
@@ -160,13 +151,14 @@ def _conclusion(found: Conclusion, listed: Sequence[Prediction]) -> Iterator[str
         unqualified = statement.confirmed and not (outcome.scope or outcome.qualifier)
         if len(listed) == 1 and unqualified:  # its line in the list follows at once
             lines = [claim, ""]
-        elif claim and statement.confirmed:  # the conclusion itself comes before its name
+        elif claim and statement.confirmed and not found.statements[1:]:  # it is the conclusion
             lines.reverse()
         yield from (*wrapped(lines[0]), *wrapped(lines[1], "  "))
         for other in others:
             yield from wrapped((wording.capitalised(other), "."), "  ")
-        for text in (*(f"Caveat: {caveat}" for caveat in statement.caveats), statement.evidence):
-            yield from wrapped(text, "  ")
+        for caveat in statement.caveats:
+            yield from wrapped(f"Caveat: {caveat}", "  ")
+    yield from wrapped(found.evidence)
 
 
 def _predictions(listed: Sequence[Prediction], said: Collection[str] = ()) -> Iterator[str]:

@@ -15,7 +15,7 @@ from beforehand.report.document import (
     TableBlock,
 )
 from beforehand.report.drawing import Drawing
-from beforehand.report.inline import Span, Text, italic, pieces, strong
+from beforehand.report.inline import Span, Text, italic, pieces, plain, strong
 
 # Besides markup: `$` starts mathematics, and a bare address becomes a link.
 _SPECIAL = re.compile(r"[\\`*\[\]<|~$#]|&(?! )|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|@")
@@ -78,9 +78,9 @@ def _block(block: Block, depth: int) -> Iterator[str]:
             fence = _fence(block.markdown, 4)
             yield f"{fence}markdown\n{block.markdown.rstrip()}\n{fence}"
         case Panel(style="entry"):
-            yield f"{'#' * min(depth, 6)} {_title(block.title)}"
+            yield f"{'#' * min(depth + 1, 6)} {_title(block.title)}"
             unfolded = (b.blocks if isinstance(b, Panel) else [b] for b in block.blocks)
-            yield blocks_to_markdown(chain.from_iterable(unfolded), depth + 1)
+            yield blocks_to_markdown(chain.from_iterable(unfolded), depth + 2)
         case Panel(style="card" | "fold"):
             if block.id or any(map(_is_a_list, block.blocks)):
                 level = depth + (block.style == "fold")
@@ -96,8 +96,11 @@ def _is_a_list(block: Block) -> bool:
 
 def _title(text: Text) -> str:
     """A heading is bold already, so its badge is set off by a colon."""
-    words = [p if isinstance(p, str) else ": " * (p.role == "badge") + p.text for p in pieces(text)]
-    return to_markdown("".join(words).replace(" : ", ": "))
+    title = ""
+    for piece in pieces(text):
+        is_badge = isinstance(piece, Span) and piece.role == "badge"
+        title = f"{title.rstrip()}: {plain(piece)}" if is_badge else title + plain(piece)
+    return to_markdown(title)
 
 
 def exhibit_to_markdown(exhibit: Exhibit) -> str:

@@ -50,9 +50,8 @@ def verdicts_section(result: Result) -> Iterator[Block]:
             verdict, leads = result.verdicts[each.name], each.name in leading
             is_stated = leads and wording.family_name(each.name, verdict) in stated
             is_open = unfolded and is_stated and wording.is_judged(verdict)
-            blocks.append(
-                _entry(_unsaid(each, said) if is_stated else each, result, is_open=is_open)
-            )
+            shown = _unsaid(each, said) if is_stated else each
+            blocks.append(_entry(shown, result, is_open=is_open))
     yield from blocks[:_MOST_LISTED]
     if rest := blocks[_MOST_LISTED:]:
         yield Panel(plural(sum(isinstance(b, Panel) for b in rest), "more verdict"), rest)
@@ -77,7 +76,9 @@ def _entry(each: Prediction, result: Result, *, is_open: bool) -> Panel:
     outcome = wording.sentence(verdict.reason or "") if is_open else each.outcome
     blocks: list[Block] = [Paragraph(claim), Paragraph(outcome, "guide"), *_caveats(each.caveats)]
     blocks += (Paragraph(caution, "caution") for caution in each.cautions)
-    details = [*_clauses(each.name, result, result.contract, controls=not is_open)]
+    details = [*_clauses(each.name, result, result.contract)]
+    if wording.is_judged(verdict) and wording.failed_controls(verdict, result):
+        details.append(Paragraph(wording.beside_verdict(verdict, result), "guide"))
     details += (Paragraph(c, "guide") for c in wording.cautions(verdict) if c not in each.cautions)
     blocks.append(Panel("Clauses", details, is_open=is_open))
     return Panel((strong(each.name), " ", each.status or ""), blocks, "entry", each.id)
@@ -128,6 +129,7 @@ def exploratory_cards(analysis: Analysis, contract: Contract) -> Iterator[Panel]
             *_caveats(wording.caveats(verdict)),
             Paragraph(wording.sentence(verdict.reason or "")),
             *_clauses(name, analysis, contract),
+            Paragraph(wording.beside_verdict(verdict, analysis)),
             *(Paragraph(caution, "caution") for caution in wording.cautions(verdict)),
         ]
         status = badge(wording.verdict_badge(verdict).text, "plain")
@@ -135,9 +137,7 @@ def exploratory_cards(analysis: Analysis, contract: Contract) -> Iterator[Panel]
         yield Panel(title, blocks, "card", f"exploratory-{place}")
 
 
-def _clauses(
-    name: str, analysis: Analysis, contract: Contract, *, controls: bool = True
-) -> Iterator[Block]:
+def _clauses(name: str, analysis: Analysis, contract: Contract) -> Iterator[Block]:
     verdict = analysis.verdicts[name]
     if not verdict.tested or [clause.text for clause in verdict.clauses] != [verdict.rule]:
         yield Paragraph(("Rule: ", code(verdict.rule)), "guide")
@@ -147,8 +147,6 @@ def _clauses(
     rows = [_clause(clause, contract) for clause in verdict.clauses]
     headings = ["Clause", "Found", "Against the bound", "Outcome"]
     yield TableBlock(f"Clauses of {name}", headings, rows, "wordy", (27, 35, 24, 14))
-    if controls:
-        yield Paragraph(wording.beside_verdict(verdict, analysis), "guide")
     if verdict.blocked_by and verdict.status == "not_interpretable":
         yield Paragraph(("The failed checks: ", wording.member_names(verdict.blocked_by), "."))
     yield Paragraph(methods.shared_error(verdict), "guide")
