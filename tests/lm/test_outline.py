@@ -23,8 +23,9 @@ text, *folders = sys.argv[1:]
 models = [outline(pin(folder, Path())) for folder in folders]
 def tokens():
     return [model.chat.encode([model.chat.prompt(text)])[0] for model in models]
+models[0].require_steerable()  # which is known of Qwen2
 found = {"tokens": tokens(), "blocks": models[1].blocks, "torch": "torch" in sys.modules}
-models[0].require_steerable()  # which builds the network, and so needs a whole Transformers
+models[1].require_steerable()  # which builds the network, and so needs a whole Transformers
 print(json.dumps(found | {"afterwards": tokens()}))
 """
 

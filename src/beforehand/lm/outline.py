@@ -10,6 +10,8 @@ from beforehand.lm.chat import Chat
 from beforehand.lm.pretrained import load_chat, load_config, without_torch
 from beforehand.lm.source import ModelSource, fetching
 
+LLAMA_LIKE = ("llama", "mistral", "qwen2", "qwen3")
+"""The architectures whose blocks are known to be laid out as Llama's are."""
 _SEVERAL_STREAMS = ("altup_num_inputs", "hc_mult")  # in the configs of Gemma 3n and DeepSeek-V4
 
 
@@ -59,6 +61,8 @@ class Outline:
 
     def require_steerable(self, *, ablated: bool = False) -> None:
         """Refuse a model that is not one residual stream through a list of blocks."""
+        if self.whole_config.model_type in LLAMA_LIKE:  # so `check` need not import torch
+            return
         several = any(getattr(self.config, key, 1) > 1 for key in _SEVERAL_STREAMS)
         blocks = decoder_blocks(self.network)
         if several or not blocks or (ablated and None in map(norm_before_mlp, blocks)):

@@ -17,12 +17,12 @@ from beforehand.lm.forward import ForwardPass, Predictions, Tokens
 from beforehand.lm.linear import Projection, has_room_to_spare
 from beforehand.lm.lora import Layers, Lora
 from beforehand.lm.operations import rms_norm, swiglu
+from beforehand.lm.outline import LLAMA_LIKE
 from beforehand.lm.packing import PrefixTrees, pack
 from beforehand.lm.peft_layers import linear_parts
 from beforehand.lm.sampling import Replies
 from beforehand.lm.steering import unmarked, without
 
-_FAMILIES = ("llama", "mistral", "qwen2", "qwen3")
 _PROJECTIONS = (
     ("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj"),
     ("self_attn.o_proj",),
@@ -36,7 +36,7 @@ def can_pack(network: Any) -> bool:
     """Whether the architecture is a known one in which every token attends to all the past."""
     config = network.config
     return (
-        config.model_type in _FAMILIES
+        config.model_type in LLAMA_LIKE
         and config.hidden_act == "silu"
         and getattr(config, "sliding_window", None) is None
         and config.rope_parameters["rope_type"] != "longrope"  # depends on a batch's longest row
