@@ -7,6 +7,7 @@ out, a missing slope also biases the estimate, which only a fit with that slope 
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +23,7 @@ from beforehand.stats.models.data import (
 )
 from beforehand.stats.models.robust import WORKING_REFERENCES, ClusterGuard, Sandwich
 from beforehand.stats.models.solution import Solution
+from beforehand.stats.models.two_visits import unstructured_errors
 from beforehand.stats.models.wald import Wald
 from beforehand.stats.statistic import NoInterval, computing
 
@@ -50,16 +52,17 @@ def cluster_guards(solution: Solution, errors: Wald) -> list[Wald]:
 def dropout_guards(solution: Solution, x: Matrix) -> list[Wald]:
     """The errors and estimates of a linear mixed model, with the slopes on time that it lacks.
 
-    `x` has the predictors as the formula codes them.
+    `x` has the predictors as the formula codes them. Two visits are too few for a slope, so they
+    get an unstructured covariance in its place.
     """
     data = solution.data
     if not (data.robust and data.family.linear) or data.se is not None:
         return []
     blocks = tuple(_with_time_slopes(block, data.blocks, x) for block in data.blocks)
-    if blocks == data.blocks:
-        return []
     try:
         with computing():
+            if blocks == data.blocks:
+                return _two_visit_guards(solution, x)
             sloped = type(solution)(replace(data, blocks=blocks))
             errors = sloped.errors()
     except NoInterval:
@@ -69,16 +72,36 @@ def dropout_guards(solution: Solution, x: Matrix) -> list[Wald]:
     return [errors]
 
 
+def _two_visit_guards(solution: Solution, x: Matrix) -> list[Wald]:
+    if len(blocks := solution.data.blocks) != 1:
+        return []
+    for _, time in _times(blocks[0], blocks, x):
+        visits, counts = np.unique(time, return_counts=True)
+        if len(visits) == 2:
+            return [unstructured_errors(solution, time == visits[counts.argmax()])]
+    return []
+
+
 def _with_time_slopes(
     block: RandomBlock, blocks: tuple[RandomBlock, ...], x: Matrix
 ) -> RandomBlock:
-    """A time is a predictor that has another value in each of a group's rows, if some have fewer.
+    z = block.z
+    for name, time in _times(block, blocks, x):
+        z = Matrix(np.column_stack([z.values, time]), (*z.keys, ((name, ""),)))
+    return replace(block, z=z) if block.width < len(z.keys) < len(x.values) / block.count else block
 
+
+def _times(
+    block: RandomBlock, blocks: tuple[RandomBlock, ...], x: Matrix
+) -> Iterator[tuple[str, Floats]]:
+    """Each time on which a block has no slope, with its name.
+
+    A time is a predictor that has another value in each of a group's rows, if some have fewer.
     A factor's levels are put in order by how many rows they have, as dropout leaves them.
     """
-    siblings, z = [each for each in blocks if each.name == block.name], block.z
+    siblings = [each for each in blocks if each.name == block.name]
     if block is not siblings[0] or not np.ptp(np.bincount(block.groups)):
-        return block
+        return
     sloped = {name for each in siblings for key in each.z.keys for name, _ in key}
     for name in sorted({key[0][0] for key in x.keys if len(key) == 1} - sloped):
         own = [at for at, key in enumerate(x.keys) if [part for part, _ in key] == [name]]
@@ -86,8 +109,7 @@ def _with_time_slopes(
         if len(distinct_rows(block.groups, kinds)[0]) == len(kinds):
             time = x.values[:, own[0]] if len(own) == 1 else numbered(np.bincount(kinds))[kinds]
             if np.ptp(time):
-                z = Matrix(np.column_stack([z.values, time]), (*z.keys, ((name, ""),)))
-    return replace(block, z=z) if block.width < len(z.keys) < len(x.values) / block.count else block
+                yield name, np.asarray(time, float)
 
 
 def outermost(data: ModelData) -> list[Codes]:
