@@ -82,6 +82,11 @@ class StudyPaths:
         return self.reports / "result.json"
 
     @property
+    def reproduction(self) -> Path:
+        """The folder of the analysed rows, and of the R script that reads them."""
+        return self.reports / "reproduce"
+
+    @property
     def earlier_results(self) -> Path:
         return self.reports / "earlier-results.json"
 

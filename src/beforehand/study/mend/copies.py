@@ -39,9 +39,13 @@ def remove_outputs(paths: StudyPaths) -> tuple[list[Path], list[Path]]:
     removed, edited = remove_report(paths), list[Path]()
     files = list(workspace_files(paths.workspace, nested=False))
     moved = (f.parent for f in files if f.name == "osf.txt" or f.is_relative_to(paths.reports))
-    for folder in dict.fromkeys([*saving.export_folders(paths.reports.resolve()), *moved]):
+    known = (*saving.export_folders(paths.reports.resolve()), paths.reproduction)
+    for folder in dict.fromkeys([*known, *moved]):
         deleted, kept = saving.remove_export(folder, paths.name)
         removed, edited = removed + deleted, edited + kept
+    if [path.name for path in paths.reproduction.glob("*")] == [".gitignore"]:
+        (paths.reproduction / ".gitignore").unlink()  # it stays while an edited file needs it
+        paths.reproduction.rmdir()
     bundles = (f for f in files if f.suffix == ".zip" and is_bundle_of(f, paths.name))
     for path in filter(Path.is_file, (paths.earlier_results, *bundles)):
         path.unlink()

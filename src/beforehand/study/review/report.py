@@ -13,6 +13,7 @@ from beforehand.ledger.paths import StudyPaths, study_names
 from beforehand.ledger.record import Record
 from beforehand.report import pages, saving
 from beforehand.result import Result
+from beforehand.study.numbering import Numbering
 from beforehand.study.review.result import open_study, result
 
 
@@ -58,9 +59,11 @@ def _results(workspace: Path) -> Iterator[Result]:
 
 
 def export(record: Record, folder: Path) -> tuple[Path, ...]:
-    """Write the registry forms and the pieces of a paper."""
+    """Write the registry forms and the pieces of a paper, and an R script that checks them."""
     from beforehand.analysis.bayes.fit import export_posterior
     from beforehand.report import exports  # it loads Matplotlib
+    from beforehand.report.exports.r import export_for_r
+    from beforehand.report.exports.r.rows import HiddenIds
 
     study = open_study(record)
     exported, posterior = result(study), None
@@ -71,6 +74,10 @@ def export(record: Record, folder: Path) -> tuple[Path, ...]:
             store = study.reader.posterior(plan, counted)
             export_posterior(plan, counted.tables, store, path)
             posterior = path.read_bytes()
+    tables = study.reader.count(study.headline).tables if study.headline else {}
+    numbering, plan = Numbering.of(study), (study.headline or study.registration).plan
+    ids = HiddenIds(numbering.columns, numbering.numbers)
+    for_r = export_for_r(exported, plan, tables, ids, record.paths.reproduction)
     written = exports.export(exported, folder, posterior=posterior)
     saving.remember_export(record.paths.reports, folder)
-    return written
+    return (*written, *for_r)
