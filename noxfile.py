@@ -41,11 +41,15 @@ def check(session: nox.Session) -> None:
 
 @nox.session(name="r")
 def r_scripts(session: nox.Session) -> None:
-    """Test R scripts and their recipes. It needs Rscript, with mmrm, lavaan, fixest and broom."""
+    """Test R scripts, their recipes, and the R script that `export` writes.
+
+    It needs Rscript, with mmrm, lavaan, fixest, broom, and the packages in tests/report/r.py.
+    """
     if not shutil.which("Rscript"):
         session.skip("R is not installed")
     session.install("-e", ".", "pytest")
-    session.run("pytest", "-q", "tests/scripts", env=ONE_THREAD | {"TEST_R_RECIPES": "1"})
+    tests = "tests/scripts", "tests/report/test_r_script.py", "tests/manual/test_which_test.py"
+    session.run("pytest", "-q", *tests, env=ONE_THREAD | {"TEST_R_RECIPES": "1"})
 
 
 @nox.session
@@ -57,6 +61,7 @@ def calibration(session: nox.Session) -> None:
         "model_calibration",
         "looks_calibration",
         "posterior_calibration",
+        "skew_remedies",
     ):
         session.run("python", "-m", f"benchmarks.{module}", *session.posargs, env=ONE_THREAD)
 
