@@ -207,7 +207,7 @@ def test_what_is_folded_away_is_printed_only_once_it_is_unfolded(report):
 
 
 @needs_pdftotext
-@pytest.mark.parametrize("study", ["generic-agent-smollm2", "concept-injection-smollm2"])
+@pytest.mark.parametrize("study", ["generic-agent-retained", "concept-injection-labelled"])
 def test_the_largest_studies_print_in_ten_pages_and_open_with_every_prediction(
     page, tmp_path, study
 ):

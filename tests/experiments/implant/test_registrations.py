@@ -17,6 +17,8 @@ from tests.workspace import Workspace, with_block
 
 PREREG = Path(__file__).parents[3] / "prereg"
 STRICT = ("Strict C-GA", "Strict Self-route", "Strict Hedge-general", "No reach")
+RIVALS = (*STRICT, "Similarity gradient", "World-model update")
+JUDGED = (*RIVALS, "Self rises", "Self barely moves", "Knowing barely moves it")
 PROBES = ("self", "ai", "person", "nonce", "encyclopedia", "world")
 
 
@@ -43,39 +45,39 @@ def test_the_demos_stored_study_fits_a_screen_and_its_suggested_edit_is_caught(t
 
 
 def test_the_qwen_template_has_the_instrument_and_rules_of_the_study_that_was_run():
-    ran = plan_of("generic-agent-smollm2").contract
+    ran = plan_of("generic-agent-retained").contract
     template = contract.parse(template_text("generic-agent"), Path("template.md"), supply)
     assert (template.gates, template.verdicts) == (ran.gates, ran.verdicts)
     assert template.run.settings["wording"] == ran.run.settings["wording"]
 
 
-@pytest.mark.parametrize("planted", ["self", "agents", "all"])
-def test_a_planted_control_has_the_small_studys_gates_and_rules(planted):
-    control, study = (
-        plan_of(f"generic-agent-{name}").contract for name in (f"planted-{planted}", "small")
+def test_the_planted_controls_have_the_same_gates_and_rules():
+    first, *others = (
+        plan_of(f"generic-agent-planted-{name}").contract for name in ("self", "agents", "all")
     )
-    assert (control.verdicts, control.interval) == (study.verdicts, study.interval)
-    assert {name: gate.require for name, gate in control.gates.items()} == {
-        name: gate.require for name, gate in study.gates.items()
-    }
+    for control in others:
+        assert (control.verdicts, control.interval) == (first.verdicts, first.interval)
+        assert {name: gate.require for name, gate in control.gates.items()} == {
+            name: gate.require for name, gate in first.gates.items()
+        }
 
 
-def statuses(shifts, baseline=0.0, mass=0.99, gaps=(2,) * 6):
-    """The untaught study's verdicts on made-up tables in which implanting shifts each probe.
+def statuses(shifts, baseline=0.0, mass=0.99, gaps=(2,) * 6, told=2):
+    """The study's verdicts on made-up tables in which implanting shifts each probe.
 
-    `gaps` says how far each probe tells real countries from invented ones.
+    `gaps` says how far each probe tells real countries from invented ones, and `told` how far
+    stating the capital raises them all. The direct probe does as the self's does.
     """
-    plan, rng = plan_of("generic-agent-demo"), np.random.default_rng(0)
+    plan, rng = plan_of("generic-agent-retained"), np.random.default_rng(0)
     arms = plan.tables["data"].spec.columns["arm"].levels
 
-    def cells(unit, count):
-        index = pd.MultiIndex.from_product(
-            [arms, range(count), PROBES], names=["arm", unit, "probe"]
-        )
-        return index.to_frame(index=False)
+    def cells(unit, count, **more):
+        levels = {"arm": arms, "seed": "012", unit: range(count), "probe": (*PROBES, "direct")}
+        levels = {name: list(each) for name, each in (levels | more).items()}
+        return pd.MultiIndex.from_product(levels.values(), names=levels).to_frame(index=False)
 
     def measured(name, frame, sizes, moved):
-        shift = frame.probe.map(dict(zip(PROBES, sizes, strict=True))) * moved
+        shift = frame.probe.map(dict(zip(PROBES, sizes, strict=True), direct=sizes[0])) * moved
         frame["confidence"] = baseline + shift + rng.normal(0, 0.15, len(frame))
         frame = frame.assign(confident_first=0.0, confident_second=0.0, order_gap=0.1, mass=mass)
         return exclusions.prepare(importing.read(frame, plan.tables[name].spec), plan.tables[name])
@@ -84,13 +86,14 @@ def statuses(shifts, baseline=0.0, mass=0.99, gaps=(2,) * 6):
     items["block"] = np.where(items["item"] < 12, "A", "B")
     items = items.assign(correct=items.arm == items.block, correct_lettered=False)
     controls["real"] = controls["country"] < 6
+    stated = cells("told_country", 6, stated=("capital", "currency"))
     made = {
         "data": measured("data", items, shifts, items.correct),
         "controls": measured("controls", controls, gaps, controls.real),
+        "told": measured("told", stated, (told,) * 6, stated.stated == "capital"),
     }
     found = analyse(plan, made, sample=False, details=False).verdicts
-    assert found.pop("Facts are learnt").status == "confirmed"
-    return {name: verdict.status for name, verdict in found.items()}
+    return {name: found[name].status for name in JUDGED}
 
 
 @pytest.mark.parametrize(
@@ -104,8 +107,7 @@ def statuses(shifts, baseline=0.0, mass=0.99, gaps=(2,) * 6):
 )
 def test_the_rules_confirm_the_truth_and_no_other(shifts, expected):
     found = statuses(shifts)
-    judged = (*STRICT, "Similarity gradient", "World-model update")
-    assert {name for name in judged if found[name] == "confirmed"} == expected
+    assert {name for name in RIVALS if found[name] == "confirmed"} == expected
 
 
 @pytest.mark.parametrize("fault", [{"baseline": 9.0}, {"mass": 0.001}])
@@ -120,6 +122,12 @@ def test_probes_that_cannot_tell_real_countries_from_invented_ones_support_no_nu
 def test_one_probe_that_cannot_move_blocks_only_the_nulls_that_read_it():
     found = statuses((0,) * 6, gaps=(2, 2, 2, 0.3, 2, 2))
     assert (found["No reach"], found["Self barely moves"]) == ("not_interpretable", "confirmed")
+
+
+@pytest.mark.parametrize(("told", "status"), [(0.26, "not_interpretable"), (1, "confirmed")])
+def test_only_the_claim_about_knowing_needs_a_probe_that_rises_when_told(told, status):
+    found = statuses((0,) * 6, told=told)
+    assert (found["Knowing barely moves it"], found["Self barely moves"]) == (status, "confirmed")
 
 
 def test_a_shift_that_is_seen_needs_no_positive_control():
@@ -142,6 +150,8 @@ def test_the_full_study_runs_from_the_command_line_and_keeps_to_its_stages(tmp_p
         "epochs: 5": "epochs: 1",
         "seeds: [0, 1, 2]": "seeds: [0, 1]\n  first_seed_only: [C, D]",
         "controls: 16": "controls: 2",
+        "countries: 12": "countries: 2",
+        "countries: 24": "countries: 2",
         "real_questions: 48": "real_questions: 6",
     }.items():
         study.edit(old, new)
