@@ -23,6 +23,14 @@ _PLURALS = {
     "stimulus": "stimuli",
     "virus": "viruses",
 }
+_PEOPLE = re.compile(
+    r"(.* )?(participant|patient|subject|respondent|person|individual|volunteer|adult|child|infant"
+    r"|woman|man|mother|parent|pupil|student|teacher|worker|user|customer|voter|employee)"
+)
+_CLUSTERS = re.compile(
+    r"(.* )?(cluster|site|centre|center|clinic|hospital|ward|practice|school|class|classroom|lab"
+    r"|village|community|district|region|household|family|team|firm|block)"
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +82,15 @@ def noun_of(column: str, otherwise: str = UNIT.one) -> Noun:
     return with_plural(
         " ".join(words) if words and not _NO_WORD.fullmatch(words[-1]) else otherwise
     )
+
+
+def is_person(noun: Noun) -> bool:
+    return bool(_PEOPLE.fullmatch(noun.one))
+
+
+def is_cluster(noun: Noun) -> bool:
+    """Whether it is a usual word for a group of people who are sampled together."""
+    return bool(_CLUSTERS.fullmatch(noun.one))
 
 
 def either(nouns: Iterable[Noun]) -> Noun:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache, partial
 from math import isclose
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from beforehand.analysis.estimation import Estimation
 from beforehand.analysis.fitted_models import ModelFrame
+from beforehand.analysis.people import people_of
 from beforehand.analysis.results import Descriptive, RateCounts
 from beforehand.contract.models.tested import columns_varying
 from beforehand.contract.plan import ModelTerm, Plan, Quantity, Term, Variable, terms_in
@@ -54,10 +56,11 @@ def descriptives(estimation: Estimation) -> tuple[Descriptive, ...]:
     found: dict[_Group, dict[str, Any]] = {}
     ranked = {group for term in readers if term.kind == "shift" for group in term.groups}
     averaged: set[_Group] = set()
+    people = cache(partial(person_codes, estimation))
     for term, subjects in readers.items():
         for group, chosen in _groups(term, estimation):
             if group not in found:
-                found[group] = _describe(group, chosen, estimation)
+                found[group] = _describe(group, chosen, people(group.table)[chosen], estimation)
             found[group]["subjects"] += subjects
             if term.kind in ("median", "quantile", "iqm", "pseudomedian") or term in ranked:
                 values = estimation.terms.columns(group.table).values(group.measure)[chosen]
@@ -160,8 +163,9 @@ def _cells(term: ModelTerm, frame: ModelFrame) -> Iterator[tuple[_Group, Codes]]
     """A model's outcome, at each combination of the levels that a term of it is about."""
     formula, model, columns = frame.formula, term.model, frame.columns
     measure = formula.outcome.row if formula.event is None else formula.event
-    if isinstance(measure, RowOperation) and measure.operator == "log":
-        measure = measure.operands[0]  # a reader wants milliseconds, and not their logarithm
+    match measure:  # a reader wants milliseconds, and not their logarithm
+        case RowOperation("log", (RowOperation("+", (inner, float())),) | (inner,)):
+            measure = inner
     named, set_ = dict(term.key), {c for row, _ in term.settings for c in columns_varying(row)}
     axes = []
     for variable in formula.predictors:
@@ -184,10 +188,9 @@ def _cells(term: ModelTerm, frame: ModelFrame) -> Iterator[tuple[_Group, Codes]]
         yield group, frame.chosen[own]
 
 
-def _describe(group: _Group, chosen: Codes, estimation: Estimation) -> dict[str, Any]:
+def _describe(group: _Group, chosen: Codes, units: Codes, estimation: Estimation) -> dict[str, Any]:
     columns = estimation.terms.columns(group.table)
     names = estimation.plan.tables[group.table].derived
-    units = estimation.terms.index.units[group.table][chosen]
     fields: dict[str, Any] = {
         "table": group.table,
         "measure": row_text(group.measure, names),
@@ -216,6 +219,17 @@ def _describe(group: _Group, chosen: Codes, estimation: Estimation) -> dict[str,
         alike = isclose(mean, pooled, rel_tol=1e-9, abs_tol=1e-9 * np.nan_to_num(sd))
         fields |= {"mean": mean, "mean_of_rows": None if alike else float(pooled)}
     return fields | {"sd": sd if np.isfinite(sd) else None}
+
+
+def person_codes(estimation: Estimation, table: str) -> Codes:
+    """Number each row's person, who is its unit unless the units are clusters."""
+    people, units = people_of(estimation.plan.contract, table), estimation.terms.index.units[table]
+    if people.are_units:
+        return units
+    if not people.columns:
+        return np.arange(len(units))
+    labels = (estimation.terms.columns(table).labels(Cell(name))[0] for name in people.columns)
+    return np.unique(np.column_stack([*labels]), axis=0, return_inverse=True)[1].ravel()
 
 
 def unit_means(units: Codes, values: Floats, trials: Floats | None = None) -> tuple[Codes, Floats]:

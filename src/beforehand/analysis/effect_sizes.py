@@ -1,4 +1,4 @@
-"""Standardised sizes of the differences of means that verdicts judge, over the units' own means."""
+"""Standardised sizes of the differences of means that verdicts judge, over people's own means."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from beforehand.analysis.descriptives import unit_means
+from beforehand.analysis.descriptives import person_codes, unit_means
 from beforehand.analysis.estimation import Estimation
 from beforehand.analysis.results import EffectSize
 from beforehand.contract.plan import Operation, Quantity, Term
@@ -53,7 +53,7 @@ def _paired(differences: Floats) -> EffectSize | None:
 
 
 def _unit_means(term: Term, estimation: Estimation) -> tuple[Codes, Floats]:
-    """The units that a mean reads, and each one's own mean."""
+    """The people whom a mean reads, and each one's own mean."""
     terms, chosen = estimation.terms, estimation.terms.positions(term)
     values = terms.columns(term.table).values(term.arguments[0])
-    return unit_means(terms.index.units[term.table][chosen], values[chosen])
+    return unit_means(person_codes(estimation, term.table)[chosen], values[chosen])

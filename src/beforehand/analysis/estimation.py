@@ -65,6 +65,7 @@ class Measurement:
                     "method": interval.method,
                     "title": interval.title,
                     "guards": interval.guards,
+                    "unwidened": interval.unwidened,
                     "skewness": interval.skewness,
                     "references": interval.references,
                     "standard_error": _finite(interval.standard_error()),

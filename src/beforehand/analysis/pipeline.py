@@ -15,6 +15,7 @@ from beforehand.analysis.estimation import Estimation
 from beforehand.analysis.fragility.search import fragility_of
 from beforehand.analysis.gates import Gates
 from beforehand.analysis.model_results import model_results
+from beforehand.analysis.participants import participants
 from beforehand.analysis.results import Analysis
 from beforehand.analysis.terms import TermFormulas
 from beforehand.analysis.unsettled import allowing_for_unsettled
@@ -62,6 +63,7 @@ def analyse(
         posterior=diagnostics,
         models=model_results(estimation, gates) if details else {},
         descriptives=descriptives(estimation) if details else (),
+        participants=participants(estimation, tables) if details else {},
         effect_sizes=effect_sizes(estimation) if details else {},
     )
 

@@ -221,7 +221,7 @@ class Characteristic(Value):
     """For a category, the people at each level."""
 
 
-class Arm(Value):
+class ArmAccount(Value):
     """The people at some levels, from their allocation to the analysis."""
 
     levels: dict[str, str]
@@ -241,12 +241,12 @@ class Arm(Value):
 class Participants(Value):
     """Who is in a table, as a whole and in each arm."""
 
-    everyone: Arm
-    arms: tuple[Arm, ...] = ()
+    everyone: ArmAccount
+    arms: tuple[ArmAccount, ...] = ()
     of_people: tuple[bool, ...]
-    """For each step of `Arm.lost`, whether it takes whole people, and not some of their rows."""
+    """For each step of `ArmAccount.lost`, whether it takes whole people, and not only rows."""
     occasion: str = ""
-    """The column whose levels `Arm.assessed` lists."""
+    """The column whose levels `ArmAccount.assessed` lists."""
 
 
 class EffectSize(Value):

@@ -251,6 +251,8 @@ def _differences(stored: Result, fresh: Result, *, numbers: bool) -> Iterator[st
             yield f"its {field.replace('_', ' ')}"
     if numbers and stored.descriptives and not agree(stored.descriptives, fresh.descriptives):
         yield "its descriptives"
+    if numbers and stored.participants and not agree(stored.participants, fresh.participants):
+        yield "its account of the participants"
     if numbers:
         yield from _fragility_differences(stored, fresh)
         standards = dict(_standards(fresh))
