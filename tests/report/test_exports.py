@@ -27,7 +27,12 @@ needs_latex = pytest.mark.skipif(
 
 
 def compiled(folder, result, extra="", *, bibliography=False):
-    for name, text in manuscript.files(result).items():
+    paper = manuscript.Manuscript(result)
+    (folder / "figures").mkdir()
+    for figure in paper.figures:
+        pdf = FigureFile(figure.drawings).converted("pdf")
+        (folder / "figures" / f"{figure.name}.pdf").write_bytes(pdf)
+    for name, text in paper.files().items():
         (folder / name).write_text(
             text.replace(r"\end{document}", extra + r"\end{document}"), "utf-8"
         )
@@ -123,15 +128,15 @@ def test_a_paper_that_inputs_only_what_the_first_release_wrote_still_compiles(
     tmp_path, monkeypatch
 ):
     paper = r"\documentclass{article}\usepackage{booktabs,longtable}\input{numbers}\begin{document}"
-    monkeypatch.setattr(manuscript, "_EXAMPLE", paper + r"\input{results}")
-    monkeypatch.setattr(manuscript, "FILES", ("estimates", "deviations"))
+    paper += r"\input{results}\input{estimates}\input{deviations}\end{document}"
+    monkeypatch.setattr(manuscript, "_EXAMPLE", paper)
     keys = "gain.units gain.level gain.posterior.mean Helps.status Helps.probability Helps.2.level"
     keys += " Helps.2.below Helps.2.smallest room[self].1.value table:data.rows deviations hash"
     text = compiled(
         tmp_path, full(), "".join(rf"\beforehand{{practice}}{{{k}}}" for k in keys.split())
     )
     assert "4090%1.00confirmed.93" in text
-    assert "Table??" not in text
+    assert "??" not in text
 
 
 OSF_HEADINGS = """\
@@ -182,10 +187,7 @@ def test_the_word_file_has_real_tables_italics_and_figures_and_users_text_stays_
     assert "</w:t>" in text
     assert not re.search("[\x00-\x1f]", text)
     estimates = document.tables[0].rows
-    assert [cell.text for cell in estimates[1].cells][1:4] == ["1.00", "[0.60, 1.40]", "40"]
-    assert [run.text for c in estimates[0].cells for run in c.paragraphs[0].runs if run.italic] == [
-        "n"
-    ]
+    assert [cell.text for cell in estimates[1].cells][1:3] == ["1.00", "[0.60, 1.40]"]
     assert len(document.inline_shapes) == 1
     assert {entry.date_time for entry in zipfile.ZipFile(io.BytesIO(made)).infolist()} == {
         (1980, 1, 1, 0, 0, 0)

@@ -68,14 +68,14 @@ def test_students_paired_data_give_the_numbers_that_r_gives(tmp_path):
     # R: mean and sd of sleep$extra by group, t.test(second, first, paired = TRUE, mu = …), and
     # mean(second - first) / sd(second - first)
     assert results.startswith(
-        "## Results\n\nThe primary prediction Equivalent (gain within ±3) was confirmed. We "
-        "compared extra for the second drug (M = 2.33, SD = 2.00, n = 10) and for the first drug "
-        "(M = 0.75, SD = 1.79, n = 10). The gain was within ±3, ΔM = 1.58, 95% CI [0.70, 2.46]; "
-        "one-tailed tests (α = .025) gave, against −3, t(9) = 11.78, p < .001, and against 3, "
-        "t(9) = −3.65, p = .003. The standardised difference was d<sub>z</sub> = 1.28."
+        "## Results\n\nThe primary prediction Equivalent, that the difference would be within ±3, "
+        "was confirmed. Mean extra was higher for the second drug (M = 2.33, SD = 2.00) than for "
+        "the first drug (M = 0.75, SD = 1.79), ΔM = 1.58, 95% CI [0.70, 2.46], d<sub>z</sub> = "
+        "1.28. The difference was within ±3; one-tailed tests (α = .025) gave, against −3, "
+        "t(9) = 11.78, p < .001, and against 3, t(9) = −3.65, p = .003."
     )
-    assert "was above 0, ΔM = 1.58, 95% CI [0.70, 2.46], t(9) = 4.06, p = .003." in results
-    assert "[0.70, 2.46]; tested against 1, t(9) = 1.49, p = .170." in results
+    assert "first drug, ΔM = 1.58, 95% CI [0.70, 2.46], t(9) = 4.06, p = .003." in results
+    assert "could not be shown to be above 1; tested against 1, t(9) = 1.49, p = .170." in results
     assert "*t*(9) = 4.06, *p* = .003" in manuscript.files(result)["results.md"]
     assert not re.search("(?i)widen|Bayes|Holm|interim|model|statsmodels", method)
     numbers = manuscript.Manuscript(result).numbers()
@@ -94,10 +94,12 @@ interval: {{method: t}}"""
     _, results = written(analysed(tmp_path, contract(APART, rest), INDEPENDENT))
     # R: t.test(second, first); summary and anova of lm(extra ~ group); quantile(second)
     # Hedges' g is t × √(2 / 10), times his correction of 0.9576 for 18 degrees of freedom.
-    assert "t(17.78) = 1.86, p = .079. The standardised difference was Hedges' g = 0.80." in results
+    assert "did not differ significantly from that for the first drug" in results
+    assert "t(17.78) = 1.86, p = .079, Hedges' g = 0.80." in results
     assert "b = 1.58, 95% CI [−0.20, 3.36], t(18) = 1.86, p = .079." in results
-    assert "The effect of drug was not established, F(1, 18) = 3.46, p = .079." in results
-    assert "(Mdn = 1.75, quartiles 0.88 and 4.15, M = 2.33, SD = 2.00, n = 10)" in results
+    # R: anova's sums of squares are 12.482 and 64.886.
+    assert "was not significant, F(1, 18) = 3.46, p = .079, partial η² = .16." in results
+    assert "(Mdn = 1.75, quartiles 0.88 and 4.15)" in results
 
 
 def test_rates_are_counted_and_tested_by_the_method_of_their_interval(tmp_path):
@@ -109,9 +111,7 @@ estimands: {share by arm: mean(cured), odds: "exp(fit[arm=drug])"}
 verdicts: {More: "share[drug] > share[placebo]", Most: "share[drug] > 0.5", Odds: odds > 1}"""
     data = "columns: {arm: [placebo, drug], cured: boolean}"
     _, results = written(analysed(tmp_path, contract(data, rest), rows))
-    assert (
-        "the drug arm (22 of 30, or 73.3%) and for the placebo arm (10 of 30, or 33.3%)" in results
-    )
+    assert "higher in the drug arm (22 of 30, or 73.3%) than in the placebo arm (10 of" in results
     # R: sqrt(59 / 60 * prop.test(correct = FALSE)$statistic); binom.test(22, 30); glm's z
     assert "z = 3.08, p = .002." in results
     assert "proportion = 0.73, 95% CI [0.54, 0.88]; tested against 0.5, p = .016." in results
@@ -128,7 +128,7 @@ def test_a_t_test_that_the_widened_interval_overrules_does_not_contradict_it_in_
     assert result.verdicts["Positive"].status == "inconclusive"
     assert f"t(11) = {t:.2f}, p = {p:.3f}, widened p = .".replace("0.0", ".0") in results
     assert "The test before widening is significant, but the widened interval decides." in results
-    assert "those of the method before widening" in method
+    assert "changed no conclusion" not in method
 
 
 def test_adjusted_levels_and_looks_are_stated_with_each_test(tmp_path):
@@ -143,7 +143,7 @@ looks: {at: [40, 80], spending: pocock}"""
     result = analysed(tmp_path, contract(data, rest), rows)
     method, results = written(result)
     # Lan and DeMets's Pocock function spends α ln(1 + (e − 1) / 2) by half way: 0.0155 of 0.025.
-    assert results.count("98.45% CI") == results.count("(α = .0155)") == 2
+    assert results.count("98.45% CI [") == results.count("(α = .0155)") == 2
     assert f"r = {rows.x.corr(rows.y):.2f},".replace("0.", ".") in results
     assert "planned at 40 and 80 mice" in method
     assert all(name in method for name in ("(Dunn, 1961)", "Lan, K. K. G., & DeMets"))
@@ -159,7 +159,7 @@ def test_descriptives_are_over_participants_and_no_export_calls_them_units(tmp_p
     kept = rows[(rows.participant < 10) & (rows.rt <= 900)]
     means = kept.groupby("participant").rt.mean()
     assert (
-        f"(M = {means.mean():.1f}, SD = {means.std():.1f}, n = 10 participants; mean of all rows "
+        f"(M = {means.mean():.1f}, SD = {means.std():.1f}; mean of all observations "
         f"{kept.rt.mean():.1f})"
     ) in written(result)[1]
     files = manuscript.files(result) | {"osf": forms.osf(result), "as": forms.aspredicted(result)}
@@ -190,27 +190,59 @@ def test_registered_alternatives_are_in_the_method_the_results_and_the_forms(tmp
     result = analysed(tmp_path, with_block(SLEEP, f"primary: [Better]\n{choice}"), sleep_rows())
     method, results = written(result)
     assert "specification curve analysis (Simonsohn et al., 2020; Steegen et al., 2016)" in method
-    assert "how few patients a result rests on" in method
+    assert "how few patients a result rests on" in manuscript.files(result)["supplement.md"]
     assert "The prediction was confirmed in both analyses" in results
-    assert "of the 10 patients" in results
+    assert "of the 10 patients" in manuscript.files(result)["supplement.md"]
     assert all(
         "“widened”" in text for text in (method, forms.osf(result), forms.aspredicted(result))
     )
 
 
-@pytest.mark.parametrize(
-    ("labels", "said"),
-    [("{time: hours of sleep}", "hours of sleep"), ("{}", "each patient's mean extra")],
-)
-def test_a_measure_is_named_by_its_label_or_else_in_words(tmp_path, labels, said):
-    rest = f"""estimands:
+def test_a_measure_has_its_label_and_its_unit_and_an_idle_guard_gets_one_sentence(tmp_path):
+    rest = """estimands:
   time by drug: mean(mean(extra per patient, drug))
-verdicts: {{Better: "time[second] > time[first]"}}
-labels: {labels}"""
+verdicts: {Better: "time[first] < time[second]"}
+labels: {extra: [extra sleep, h], drug: arm, drug=first: placebo}"""
     method, results = written(analysed(tmp_path, contract(APART, rest), sleep_rows()))
-    assert f"We compared {said} for the second drug (M = 2.33" in results
+    assert "Mean extra sleep was lower in the placebo arm (M = 0.75 h, SD = 1.79) than" in results
+    assert "We analysed each patient's mean extra sleep in each arm." in method
     assert "multiple" not in method
-    assert "widened p" not in method
+    assert (method + results).count("widen") == method.count("changed no conclusion") == 1
+
+
+def test_a_coefficient_is_placed_where_it_holds_and_a_factor_says_which_level_is_highest(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"arm": ["sham", "real"] * 60, "site": np.repeat(["n", "s", "w"], 40)})
+    rows["age"] = rng.normal(size=120)
+    rows["pain"] = rng.normal(size=120) - 3 * (rows.arm == "real") + 2 * (rows.site == "s")
+    rest = """models: {fit: {formula: pain ~ arm * site + age}}
+estimands: {relief: "fit[arm=real]"}
+verdicts: {Relief: relief < 0, Sites: "fit[site] != 0"}
+primary: [Relief]"""
+    data = "columns: {arm: [sham, real], site: [n, s, w], age: number, pain: number}"
+    _, results = written(analysed(tmp_path, contract(data, rest), rows))
+    assert (
+        "After adjustment, for site n, pain was lower in the real arm than in the sham" in results
+    )
+    assert "On average, pain was highest for site s (M" in results
+    assert re.findall(r"(?m)^Table \S+$", results) == ["Table 1"]
+
+
+def test_a_deviation_has_the_columns_that_journals_ask_for(tmp_path):
+    analysed(tmp_path, SLEEP, sleep_rows())
+    path, study = tmp_path / "prereg" / "study.md", Study("study", tmp_path)
+    path.write_text(path.read_text("utf-8").replace("gain > 0", "gain > 0.1"), "utf-8")
+    study.amend(reason="A reviewer asked")
+    lines = written(study.report())[1].splitlines()
+    place = lines.index(
+        "| No. | Details | Original wording | Deviation description | Reader impact |"
+    )
+    _, details, before, after, impact = lines[place + 2].strip("| ").split(" | ")
+    assert "Reason: A reviewer asked." in details
+    assert "after results were seen" in details
+    assert before.endswith("gain > 0.")
+    assert after.endswith("gain > 0.1.")
+    assert "Better" in impact
 
 
 def test_power_is_given_at_the_registered_size():

@@ -271,7 +271,7 @@ verdicts:
     assert re.search(r"\bnone\b.*every row exactly", unfitted.title + unfitted.text)
     assert re.search(r"fallback.*\bfit\b", fallen.title)
     for text in (body, manuscript.files(result)["methods.md"].replace("`", "")):
-        assert "s a linear mixed model, rt ~ prime + (1 | person)" in text
+        assert re.search(r"a linear mixed model.*rt ~ prime \+ \(1 \| person\)", text)
         assert "rt ~ prime + (prime | person) was not used, since" in text
 
 

@@ -91,7 +91,7 @@ def test_the_flow_accounts_for_every_row_in_the_page_and_the_manuscript(survey):
     assert "Of 34 rows read, 24 are analysed." in page(study)
     for text in (
         page(study, "report.md"),
-        visible_text(".md", manuscript.files(result)["results.md"]),
+        visible_text(".md", manuscript.files(result)["supplement.md"]),
     ):
         assert (
             "Read 34 rows, 16 people Not selected as observations 2 rows 32 rows, 16 people "

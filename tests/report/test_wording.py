@@ -263,7 +263,7 @@ def test_intervals_share_a_caution_on_the_first_screen_and_keep_their_figures_be
 @pytest.mark.parametrize(("guards", "explained"), [((), False), (("another",), True)])
 def test_widening_is_explained_for_an_intervals_guards_and_not_for_its_name(guards, explained):
     found = estimand("gain", 0, 1, method="t, widened by nothing", guards=guards)
-    method = manuscript.files(frozen(estimands={"gain": found}))["methods.md"]
+    method = manuscript.files(frozen(estimands={"gain": found}))["supplement.md"]
     assert ("A widened interval is" in method) is explained
 
 

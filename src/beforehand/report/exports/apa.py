@@ -138,11 +138,13 @@ def point_and_limits(
     return point, APA.limits(low, high) if found.limits else ABSENT
 
 
-def estimate(found: Estimate, bounds: Iterable[float | None], key: str, symbol: Text) -> Text:
+def estimate(
+    found: Estimate, bounds: Iterable[float | None], key: str, symbol: Text, after: Text = ""
+) -> Text:
     """Write "ΔM = 1.58, 95% CI [0.70, 2.46]". The logarithm of a ratio is followed by the ratio."""
     point, limits = point_and_limits(found, bounds, key, symbol)
     confidence = Span("number", level(found.level), f"{key}.level")
-    parts: list[Text] = [(symbol, " = ", point) if found.estimate is not None else ""]
+    parts: list[Text] = [(symbol, " = ", point, after) if found.estimate is not None else ""]
     parts += [(confidence, " CI ", limits)] * bool(found.limits)
     if ratio := as_ratio(found):
         times, ends = point_and_limits(ratio, [1], f"{key}.ratio")
@@ -166,26 +168,41 @@ def clause_tests(clause: ClauseResult, key: str) -> Text:
 
 
 def _bound_test(test: BoundTest, alpha: float, key: str) -> Text:
-    """A statistic has its own p value. A widened interval's follows, if it reads otherwise."""
+    """A statistic has its own p value. A widened interval's follows if it disagrees."""
     deciding = APA.p(test.p_value, alpha, f"{key}.p")
     if test.statistic is None or (own := test.statistic_p_value) is None:
         return deciding
     name = italic("z") if test.df is None else (italic("t"), f"({APA.degrees(test.df)})")
     value = Span("number", statistic(test.statistic), f"{key}.statistic")
-    if not _reads_otherwise(test, alpha):
-        return name, " = ", value, ", ", deciding
-    return name, " = ", value, ", ", APA.p(own, alpha, f"{key}.statistic.p"), ", widened ", deciding
+    widened = (", widened ", deciding) * ((own < alpha) != (test.p_value < alpha))
+    return name, " = ", value, ", ", APA.p(own, alpha, f"{key}.statistic.p"), widened
 
 
-def _reads_otherwise(test: BoundTest, alpha: float) -> bool:
-    own = test.statistic_p_value
-    return own is not None and APA.p_value(own, alpha) != APA.p_value(test.p_value, alpha)
-
-
-def has_widened_p(clause: ClauseResult) -> bool:
-    """Whether `clause_tests` gives a second p value, for the widened interval."""
+def deciding_p_values(clause: ClauseResult, key: str) -> Text:
+    """The macros of the p values that go with the interval, which the text may not print."""
+    keys = [f"{key}.lower", f"{key}.upper"] if len(clause.tests) == 2 else [key] * len(clause.tests)
     alpha = (1 - clause.interval.level) / max(len(clause.tests), 1)
-    return any(_reads_otherwise(test, alpha) for test in clause.tests)
+    pairs = zip(clause.tests, keys, strict=True)
+    return tuple(APA.p(test.p_value, alpha, f"{own}.p") for test, own in pairs)
+
+
+def bare_p(clause: ClauseResult, key: str) -> Text:
+    """A clause's p value for a table: the text's, or the interval's if that concludes otherwise."""
+    alpha = (1 - clause.interval.level) / max(len(clause.tests), 1)
+    values = [clause.interval.test.p_value] if clause.interval.test else []
+    for test in clause.tests:
+        own = test.p_value if test.statistic_p_value is None else test.statistic_p_value
+        values.append(own if (own < alpha) == (test.p_value < alpha) else test.p_value)
+    return Span("number", APA.p_value(max(values), alpha, ""), f"{key}.table.p") if values else ""
+
+
+def term_size(clause: ClauseResult, key: str) -> Text:
+    """Give a whole term's partial η², from the textbook's F. A χ² has none."""
+    if not (clause.standard and (test := clause.standard.test) and test.residual_df):
+        return ""
+    share = 1 - test.residual_df / (test.df * test.statistic + test.residual_df)
+    value = without_zero(f"{share:.{2 if share >= 0.01 else 3}f}")
+    return "partial η² = ", Span("number", value, f"{key}.standardised")
 
 
 def effect_size(size: EffectSize, key: str) -> Text:
@@ -199,3 +216,12 @@ def only_widening_withholds(clause: ClauseResult) -> bool:
     own = [test.statistic_p_value for test in clause.tests]
     rejects = bool(own) and all(each is not None and each < alpha for each in own)
     return rejects and any(test.p_value >= alpha for test in clause.tests)
+
+
+def widening_was_idle(clause: ClauseResult) -> bool:
+    """Whether a clause is known to come out the same without its guards."""
+    if not clause.interval.guards or clause.truth != "unknown":
+        return True
+    own, alpha = [test.statistic_p_value for test in clause.tests], 1 - clause.interval.level
+    outside = len(own) == 2 and any(each is not None and each > 1 - alpha / 2 for each in own)
+    return bool(own) and None not in own and not outside and not only_widening_withholds(clause)

@@ -1,6 +1,7 @@
 """A paper's text, references and tables in each format, and every number that it may quote."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 from beforehand.analysis.results import ClauseResult, Estimate, Standard
 from beforehand.contract import Plan, resolve
@@ -8,9 +9,14 @@ from beforehand.report import wording
 from beforehand.report.document import Block, Exhibit, Heading, Paragraph, TableBlock
 from beforehand.report.drawing import Drawing
 from beforehand.report.exports import apa, references
-from beforehand.report.exports.method_section import method_section, table_count
+from beforehand.report.exports.figures import paper_figures
+from beforehand.report.exports.method_section import (
+    method_section,
+    supplementary_method,
+    table_count,
+)
 from beforehand.report.exports.results_section import ResultsSection, probability
-from beforehand.report.exports.tables import FILES, tables
+from beforehand.report.exports.tables import MAIN_FILES, SUPPLEMENT_FILES, PaperTable, Tables
 from beforehand.report.formats import latex
 from beforehand.report.formats.markdown import blocks_to_markdown, exhibit_to_markdown
 from beforehand.report.inline import Span, Text, pieces, strong
@@ -23,7 +29,7 @@ from beforehand.report.numbers import (
     odds,
     rounded_posterior,
 )
-from beforehand.report.sections.data import group_numbers
+from beforehand.report.sections.descriptives import DescribedGroups, group_numbers
 from beforehand.report.sections.verdicts import half_width
 from beforehand.report.wording.methods import precision, standard_numbers
 from beforehand.result import Result
@@ -32,7 +38,7 @@ _EXAMPLE = r"""% Compile this to see the pieces, then copy the lines that you ne
 % pdflatex example, bibtex example, and pdflatex example twice more.
 \documentclass{article}
 \usepackage[margin=2.2cm]{geometry}
-\usepackage{booktabs,longtable}
+\usepackage{booktabs,longtable,graphicx}
 \usepackage[round]{natbib}
 \input{numbers}
 \begin{document}
@@ -41,64 +47,136 @@ _EXAMPLE = r"""% Compile this to see the pieces, then copy the lines that you ne
 \section*{Results}
 \input{results}
 """
+_SUPPLEMENT = r"""\clearpage
+\section*{Supplement}
+\setcounter{table}{0}\renewcommand{\thetable}{S\arabic{table}}
+\input{supplement}
+"""
 _BIBLIOGRAPHY = "\\bibliographystyle{apalike}\n\\bibliography{methods}\n"
+_IN_SUPPLEMENT = "The supplement gives all the registered analyses in full."
+_NONE = "% There are none.\n"
 _COUNTS = ("units", "rows", "units_read", "rows_read")
 
 
 class Manuscript:
-    """A study's text and tables, made once and then set in each format."""
+    """A study's paper and its supplement, made once and then set in each format."""
 
     def __init__(self, result: Result) -> None:
         self._result, self._plan = result, resolve(result.contract)
-        self._files = tables(result, self._plan)
-        self._tables = [table for group in self._files.values() for table in group]
-        self._method = method_section(result, self._plan)
-        self._results = ResultsSection(result, self._plan, self._tables).blocks()
+        groups = DescribedGroups(result, self._plan)
+        tables = Tables(result, self._plan, groups)
+        main, others = tables.main(), tables.supplement()
+        self.figures = paper_figures(result, self._plan, groups)
+        self._tables, self._other_tables = _numbered(main, ""), _numbered(others, "S")
+        self._files: dict[str, list[Exhibit]] = {n: [] for n in (*MAIN_FILES, *SUPPLEMENT_FILES)}
+        for table, exhibit in zip(main + others, self._tables + self._other_tables, strict=True):
+            self._files[table.file].append(exhibit)
+        self._main_files = dict.fromkeys([*MAIN_FILES, *(table.file for table in main)])
+        of_samples, of_results = self._pointers(main)
+        self._supplement = supplementary_method(result)
+        of_results[""].append(_IN_SUPPLEMENT * bool(others))
+        self._method = method_section(result, self._plan, of_samples)
+        self._results = ResultsSection(result, self._plan, groups, of_results).blocks()
         if result.watermark:
-            notice = Paragraph(strong(result.watermark))
-            self._method, self._results = [notice, *self._method], [notice, *self._results]
-        self._cited = references.cited_in(tuple(_texts(self._method)))
-        self._references = [references.apa_reference(work) for work in self._cited]
+            for part in (self._method, self._results, self._supplement):
+                part.insert(0, Paragraph(strong(result.watermark)))
+
+    def _pointers(
+        self, tables: Sequence[PaperTable]
+    ) -> tuple[dict[str, dict[str, Text]], dict[str, list[Text]]]:
+        """APA style has the text mention each table and figure. These are the sentences."""
+        of_samples: dict[str, dict[str, Text]] = defaultdict(dict)
+        of_results: dict[str, list[Text]] = defaultdict(list)
+        for place, table in enumerate(tables, 1):
+            said = pointer("Table", place, table.table.name, f"gives {table.subject}.")
+            if table.file == "participants":
+                of_samples[table.follows]["described"] = said
+            else:
+                of_results[table.follows].append(said)
+        for place, figure in enumerate(self.figures, 1):
+            said = pointer("Figure", place, figure.name, f"shows {figure.subject}.")
+            if figure.name.startswith("participants"):
+                of_samples[figure.follows]["flow"] = said
+            else:
+                of_results[figure.follows].append(said)
+        return of_samples, of_results
 
     def numbers(self) -> dict[str, str]:
         """Map each LaTeX macro's key to its number, as text."""
-        contents = [table.content for table in self._tables]
-        printed = tuple(_texts([*self._method, *self._results, *contents]))
-        return _numbers(self._result, self._plan, printed)
+        contents = [table.content for table in (*self._tables, *self._other_tables)]
+        notes = tuple(table.note for table in self._tables)
+        printed = tuple(_texts([*self._method, *self._results, *self._supplement, *contents]))
+        return _numbers(self._result, self._plan, (notes, printed))
 
     def files(self) -> dict[str, str]:
         """The Markdown, LaTeX and BibTeX files, by name."""
         study = self._result.study
-        listed = blocks_to_markdown(map(Paragraph, self._references))
-        method = ["## Method", blocks_to_markdown(self._method), "## References", listed]
-        results = ["## Results", blocks_to_markdown(self._results)]
-        inputs = "".join(f"\\input{{{name}}}\n" for name in FILES)
-        ending = _BIBLIOGRAPHY * bool(self._cited) + "\\end{document}\n"
+        cited = references.cited_in(tuple(_texts([*self._method, *self._supplement])))
+        main, others = (
+            "".join(f"\\input{{{name}}}\n" for name in names)
+            for names in (self._main_files, [n for n in self._files if n not in self._main_files])
+        )
+        drawn = "".join(latex.figure_to_latex(f.name, f.title, f.note, study) for f in self.figures)
+        ending = _BIBLIOGRAPHY * bool(cited) + "\\end{document}\n"
         return {
-            "methods.md": "\n\n".join(method if listed else method[:2]) + "\n",
-            "results.md": "\n\n".join([*results, *map(exhibit_to_markdown, self._tables)]) + "\n",
+            "methods.md": _markdown("Method", self._method, ()),
+            "results.md": _markdown("Results", self._results, self._tables),
+            "supplement.md": _markdown("Supplement", self._supplement, self._other_tables),
             "methods.tex": latex.blocks_to_latex(self._method, study),
-            "methods.bib": references.bibtex(self._cited),
+            "methods.bib": references.bibtex(cited),
             "results.tex": latex.blocks_to_latex(self._results, study),
+            "supplement.tex": latex.blocks_to_latex(self._supplement, study),
+            "figures.tex": drawn or _NONE,
             "numbers.tex": latex.macros(study, self.numbers()),
             **{
-                f"{name}.tex": "".join(latex.table_to_latex(each, study) for each in group)
-                or "% There are none.\n"
+                f"{name}.tex": "".join(latex.table_to_latex(each, study) for each in group) or _NONE
                 for name, group in self._files.items()
             },
-            "example.tex": _EXAMPLE + inputs + ending,
+            "example.tex": f"{_EXAMPLE}{main}\\input{{figures}}\n{_SUPPLEMENT}{others}{ending}",
         }
 
     def docx(self, figures: Sequence[tuple[str, bytes, str]]) -> bytes:
-        """The Word file. Each figure is a title, a PNG image and a note."""
+        """The paper's Word file. Each figure is a title, a PNG image and a note."""
+        sections = {"Method": self._method, "Results": self._results}
+        return self._docx(sections, self._tables, figures, "")
+
+    def supplement_docx(self, figures: Sequence[tuple[str, bytes, str]]) -> bytes:
+        return self._docx({"Supplement": self._supplement}, self._other_tables, figures, "S")
+
+    def _docx(
+        self,
+        sections: Mapping[str, Sequence[Block]],
+        tables: Sequence[Exhibit],
+        figures: Sequence[tuple[str, bytes, str]],
+        prefix: str,
+    ) -> bytes:
         from beforehand.report.formats.word import docx_file  # it loads python-docx
 
-        sections = {"Method": self._method, "Results": self._results}
-        exhibits = list(self._tables)
-        for place, (title, image, note) in enumerate(figures, 1):
-            exhibits.append(Exhibit(f"Figure {place}", title, image, note))
+        drawn = (Exhibit(f"Figure {prefix}{n}", *each) for n, each in enumerate(figures, 1))
+        listed = _references([block for blocks in sections.values() for block in blocks])
         title, watermark = self._result.contract.title, self._result.watermark
-        return docx_file(title, sections, self._references, exhibits, header=watermark)
+        return docx_file(title, sections, listed, [*tables, *drawn], header=watermark)
+
+
+def _numbered(tables: Sequence[PaperTable], prefix: str) -> list[Exhibit]:
+    return [
+        Exhibit(f"Table {prefix}{place}", each.title, each.table, each.note)
+        for place, each in enumerate(tables, 1)
+    ]
+
+
+def pointer(kind: str, place: int, name: str, rest: str) -> Span:
+    return Span("pointer", f"{kind} {place} {rest}", f"{kind}:{name}", rest)
+
+
+def _references(blocks: Sequence[Block]) -> list[Text]:
+    return [*map(references.apa_reference, references.cited_in(tuple(_texts(blocks))))]
+
+
+def _markdown(title: str, blocks: Sequence[Block], tables: Sequence[Exhibit]) -> str:
+    listed = blocks_to_markdown(map(Paragraph, _references(blocks)))
+    parts = [f"## {title}", blocks_to_markdown(blocks), *map(exhibit_to_markdown, tables)]
+    return "\n\n".join(filter(None, [*parts, listed and "## References", listed])) + "\n"
 
 
 def files(result: Result) -> dict[str, str]:
@@ -193,7 +271,7 @@ def _clause(clause: ClauseResult, key: str, symbol: Text) -> Iterator[Text]:
     else:
         yield _estimate(clause.interval, bounds, key, symbol)
     if clause.truth != "blocked":
-        yield apa.clause_tests(clause, key)
+        yield apa.clause_tests(clause, key), apa.deciding_p_values(clause, key)
         yield _standard(clause.standard, clause.interval, bounds, key)
         if len(clause.tests) == 2 and clause.p_value is not None:
             yield apa.APA.p(clause.p_value, clause.alpha, f"{key}.p")

@@ -1,32 +1,41 @@
 """A paper's Method section. It names what this study really used, and nothing else."""
 
 import platform
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from importlib.metadata import version
 
+from beforehand.analysis.people import people_of
 from beforehand.audit.results import Evidence
-from beforehand.contract import Contract, Plan, TableSpec
+from beforehand.contract import Contract, Plan
 from beforehand.contract.families import read_family_name
 from beforehand.contract.joins import joined_strata
-from beforehand.contract.plan import terms_in
-from beforehand.nouns import Noun
+from beforehand.contract.plan import FormulaTerm, ModelTerm, RandomTerm, terms_in
+from beforehand.contract.row_expressions import Cell, GroupSummary, is_boolean
+from beforehand.nouns import either, is_person
 from beforehand.planning.power.results import Power
 from beforehand.report import wording
 from beforehand.report.document import Block, Heading, Paragraph
 from beforehand.report.exports import apa
 from beforehand.report.exports.apa import PaperVoice
 from beforehand.report.exports.procedure import procedure, run_libraries
+from beforehand.report.exports.references import citation
+from beforehand.report.exports.results_section import bootstrap_changes
 from beforehand.report.inline import Span, Text, code, italic, join, plain
 from beforehand.report.numbers import exact, level, utc_time
 from beforehand.report.sections.data import gold_text, planned_sample
 from beforehand.report.sections.looks import schedule_text, stop_text
+from beforehand.report.sections.models import further_statistics
 from beforehand.report.trust import other_attempts
 from beforehand.report.wording import methods, robustness
+from beforehand.report.wording.conditions import relative_clause
+from beforehand.report.wording.contrasts import QuantityReader, settings_of
+from beforehand.report.wording.participants import Cohort, cohorts_of, lexicon_of
 from beforehand.report.wording.planning import planning_in_a_paper
 from beforehand.result import Result
 from beforehand.stats.estimators import ESTIMATORS
+from beforehand.stats.models import COEFFICIENT
 from beforehand.stats.models.registry import FAMILIES
-from beforehand.tables.table import Step
 from beforehand.text import plural
 
 _MOST_DEFINED = 12
@@ -34,20 +43,50 @@ _UNCITED = ("mean", "sd", "slope", "corr", "rate")
 """No paper gives a reference for these."""
 
 
-def method_section(result: Result, plan: Plan) -> list[Block]:
-    contract, voice = result.contract, PaperVoice(result.contract.unit_noun())
-    paragraphs: dict[str, list[Iterable[Text]]] = {
-        "Preregistration": [[*_freezing(result), *_registration(result)]],
-        "Sample": [[*_sample(result, name, voice), *_joins(plan, name)] for name in result.flows],
-        "Procedure": [procedure(result)],
-        "Data Analysis": [
-            [*_estimands(contract), *_conditions(plan), *_estimators(result, plan, voice)],
-            [*_intervals(result, voice), *_tests(result, voice)],
-            [*_decisions(result, voice), *_looks(result, voice)],
-            _robustness(result, voice),
-            [*_bayes(result, voice), *_checks(result, voice), _software(result)],
-        ],
-    }
+def method_section(
+    result: Result, plan: Plan, pointers: Mapping[str, Mapping[str, Text]]
+) -> list[Block]:
+    """`pointers` has, by table, the sentences that mention its flow diagram and its people."""
+    voice, cohorts = PaperVoice(result.contract.unit_noun()), cohorts_of(result, plan)
+    people = "Participants" if any(is_person(each.noun) for each in cohorts) else "Sample"
+    return _blocks(
+        {
+            "Preregistration": [[*_freezing(result), *_registration(result)]],
+            people: [_sample(result, plan, each, pointers.get(each.table, {})) for each in cohorts],
+            "Procedure": [procedure(result)],
+            "Measures": [_measures(result, plan)],
+            "Data Analysis": [
+                [
+                    *_conditions(plan),
+                    *_estimators(result, plan, voice),
+                    *_intervals(result, voice),
+                    *_tests(result, plan, voice),
+                ],
+                [*_decisions(result, voice), *_looks(result, voice)],
+                _robustness(result, voice),
+                [*_bayes(result, voice), _software(result)],
+            ],
+        }
+    )
+
+
+def supplementary_method(result: Result) -> list[Block]:
+    """What a paper's own Method leaves out: the definitions, the guards and the further checks."""
+    voice, fits = PaperVoice(result.contract.unit_noun()), wording.tested_models(result)
+    return _blocks(
+        {
+            "Definitions": [_definitions(result.contract)],
+            "Models": [
+                [wording.fitted(n, fit, result.contract, voice), further_statistics(n, fit, voice)]
+                for n, fit in fits.items()
+            ],
+            "Intervals": [_intervals_in_full(result, voice)],
+            "Further Checks": [_bootstrap(result, voice), _fragility(result, voice)],
+        }
+    )
+
+
+def _blocks(paragraphs: Mapping[str, Iterable[Iterable[Text]]]) -> list[Block]:
     blocks: list[Block] = []
     for title, texts in paragraphs.items():
         if filled := [Paragraph(text) for text in map(join, texts) if plain(text)]:
@@ -132,38 +171,23 @@ def design(table: str, contract: Contract) -> str:
     return f"{text}."
 
 
-def _sample(result: Result, name: str, voice: PaperVoice) -> Iterator[Text]:
-    contract, flow = result.contract, result.flows[name]
+def _sample(
+    result: Result, plan: Plan, cohort: Cohort, pointers: Mapping[str, Text]
+) -> Iterator[Text]:
+    contract, name = result.contract, cohort.table
     spec, planned = contract.tables[name], planned_sample(name, contract)
-    unit = contract.unit_noun(name)
-
-    def size(suffix: str = "") -> Text:
-        units, rows = (getattr(flow, what + suffix) for what in ("units", "rows"))
-        amounts = [table_count(result, name, what + suffix) for what in ("units", "rows")]
-        return (
-            amounts[0],
-            f" {unit.agreeing(units)}",
-            (" (", amounts[1], " rows)") if rows != units else "",
-        )
-
-    lead = f"For the table “{name}”, the" if len(result.flows) > 1 else "The"
-    if planned:
-        usable = ", counted after exclusions" * bool(spec.usable)
-        yield f"{lead} planned sample was {planned}{usable}."
-    else:
-        yield f"{lead} sample size was not registered."
-    if steps := [_step(step, spec, unit) for step in flow.steps]:
-        yield "The data held ", size("_read"), "."
-        yield (
-            "In this order, we left out " if steps[1:] else "We left out ",
-            join(steps, "; ", "; and "),
-            ".",
-        )
-    yield "The analysis covers ", size(), "."
-    yield wording.incomplete_units(flow, spec, unit, voice)
-    if spec.strata or spec.crossed or flow.rows != flow.units:
+    which = f" for the table “{name}”" * (len(result.flows) > 1)
+    if not planned:
+        yield f"We did not register a sample size{which}."
+    elif contract.sized_by(name).usable:
+        yield f"We planned{which} to analyse the first {planned} that the exclusions left usable."
+    elif not cohort.is_as_planned:
+        yield f"We planned a sample of {planned}{which}."
+    yield from cohort.paragraph(pointers)
+    if spec.crossed or not cohort.words.people.are_units:
         yield design(name, contract)
     yield gold_text(spec)
+    yield from _joins(plan, name)
 
 
 def _joins(plan: Plan, name: str) -> Iterator[Text]:
@@ -175,30 +199,37 @@ def _joins(plan: Plan, name: str) -> Iterator[Text]:
         yield f"We took each {unit.one}'s ", columns, f" from the table “{table}”."
 
 
-def _step(step: Step, spec: TableSpec, unit: Noun) -> Text:
-    amount = unit.counted(step.units)
-    if step.rows != step.units:
-        amount = plural(step.rows, "row") + f" ({amount} entirely)" * bool(step.units)
-    rule = code(spec.exclude.get(step.name, ""))
-    reasons: dict[str, Text] = {
-        "select": ("that were outside the registered selection (", code(spec.select or ""), ")"),
-        "pilot": "as seen before in a pilot",
-        "overrun": "as beyond the planned sample",
-        "unregistered": f"for an unregistered level of “{step.name}”",
-        "other_table": f"as excluded in the table “{step.name}”",
-        "exclude": (f"by the registered rule “{step.name}” (", rule, ")"),
-        "empty_level": f"for having no value of “{step.name}”",
-        "surplus": "as beyond the registered design",
-        "incomplete": "as incomplete",
-    }
-    return amount if step.rows else "none", " ", reasons[step.kind]
-
-
 def table_count(result: Result, table: str, what: str) -> Span:
     return Span("number", f"{getattr(result.flows[table], what):,}", f"table:{table}.{what}")
 
 
-def _estimands(contract: Contract) -> Iterator[Text]:
+def _measures(result: Result, plan: Plan) -> Iterator[Text]:
+    """Say how each derived variable was computed."""
+    found: dict[str, Text] = {}
+    for name, table in plan.tables.items():
+        words = lexicon_of(result, plan, name)
+        for row, defined in table.derived.items():
+            how: Text = ("was ", words.definition(row))
+            if is_boolean(row, table.spec):
+                rows = relative_clause(row, words, of_people=False)
+                how = f"was true for {words.row.many} ", rows
+            found[defined] = wording.capitalised(words.column(defined)), " ", how, "."
+    if len(found) <= _MOST_DEFINED:
+        yield from (found[name] for name in result.contract.define if name in found)
+    terms = (term for clause in plan.verdict_clauses for term in terms_in(clause.quantity))
+    said: dict[Text, None] = {}
+    for name, row in dict.fromkeys((term.table, row) for term in terms for row in term.arguments):
+        words = lexicon_of(result, plan, name)
+        if isinstance(row, GroupSummary) and words.is_own(row) and not words.name_of(row):
+            within = (each for each in row.groups if each != Cell(words.spec.unit or ""))
+            by = join(map(words.measure, within), " and ")
+            whose = f"each {result.contract.unit_noun(name).one}'s "
+            said[whose, words.summary(row), by and (" in each ", by)] = None
+    if 0 < len(said) <= _MOST_DEFINED:
+        yield "We analysed ", join(said, ", ", " and "), "."
+
+
+def _definitions(contract: Contract) -> Iterator[Text]:
     for noun, entries in (("derived variable", contract.define), ("estimand", contract.estimands)):
         if len(entries) > _MOST_DEFINED:
             yield f"The registration defines {plural(len(entries), noun)}."
@@ -231,8 +262,60 @@ def _estimators(result: Result, plan: Plan, voice: PaperVoice) -> Iterator[Text]
         cited = [voice.cited(each.title, [each.reference]) for each in named]
         yield "We estimated ", join(cited, ", ", " and "), "."
     for name, model in wording.tested_models(result).items():
-        yield wording.fitted(name, model, result.contract, voice)
-        yield from wording.passed_over(model)
+        if len(result.models) <= _MOST_DEFINED or model.passed_over:
+            yield _fitted(name, result, plan, voice)
+            yield from wording.passed_over(model)
+    if len(result.models) > _MOST_DEFINED:
+        yield f"The supplement describes the {len(result.models):,} models that we fitted."
+
+
+def _fitted(name: str, result: Result, plan: Plan, voice: PaperVoice) -> Text:
+    """Put the usual kinds of regression in words."""
+    fit, model = result.models[name], plan.models.get(name)
+    formula = model and next((each for each in model.formulas if each.text == fit.formula), None)
+    if not (model and formula) or model.se is not None or formula.strata:
+        return wording.fitted(name, fit, result.contract, voice)
+    words, family = lexicon_of(result, plan, fit.table), model.family
+    kind = family.mixed.title if formula.random and family.mixed else family.title
+
+    def term(each: FormulaTerm) -> Text:
+        names = join(map(words.variable, each.variables), " × ")
+        return ("the ", names, " interaction") if each.variables[1:] else names
+
+    def random(each: RandomTerm) -> Text:
+        slopes = join((term(own) for own in each.terms if own.variables), ", ", " and ")
+        effects = ["intercepts" * any(not t.variables for t in each.terms)]
+        groups = " and ".join(words.column(variable.name) for variable in each.groups)
+        return (
+            "random ",
+            join([*effects, slopes and ("slopes of ", slopes)], " and "),
+            f" by {groups}",
+        )
+
+    fixed = join((term(each) for each in formula.fixed if each.variables), ", ", " and ")
+    extras = [
+        *map(random, formula.random),
+        "" if formula.offset is None else ("an offset of ", words.measure(formula.offset)),
+        "" if model.weights is None else ("weights of ", words.measure(model.weights)),
+        "robust standard errors" * (model.robust and family.linear and not formula.random),
+    ]
+    whole = ModelTerm.of(model, COEFFICIENT.name, name)
+    where = QuantityReader(result, plan).placed(whole, settings_of(whole))
+    unit = result.contract.unit_noun(fit.table)
+    size = unit.counted(fit.units)
+    if fit.rows != fit.units:
+        size = f"{words.row.counted(fit.rows)} from {size}"
+    if family.outcome.is_time and fit.events is not None:
+        size += f" ({plural(fit.events, 'event')})"
+    method = voice.cited(fit.method, fit.references)
+    least_squares = family.linear and not formula.random
+    return (
+        join([where and wording.capitalised(where), "we" if where else "We"], ", "),
+        (f" fitted {kind} of ", words.variable(formula.outcome), fixed and (" on ", fixed)),
+        (", with ", join(extras, ", ", " and ")) if any(extras) else "",
+        (" (", code(formula.text), ")") if formula.random else "",
+        f" ({size})." if least_squares else (f". It was fitted to {size} by ", method, "."),
+    )
 
 
 def _has_value(result: Result, estimand: str) -> bool:
@@ -240,6 +323,38 @@ def _has_value(result: Result, estimand: str) -> bool:
 
 
 def _intervals(result: Result, voice: PaperVoice) -> Iterator[Text]:
+    """Name the methods behind the predictions. Their guards get one sentence."""
+    judged = {name: v for name, v in result.verdicts.items() if wording.is_judged(v)}
+    clauses = [(v.family, c) for v in judged.values() for c in v.clauses if c.truth != "blocked"]
+    used = [(name, clause.interval) for name, clause in clauses]
+    used = used or [(each.family, each) for each in result.estimands.values()]
+    found = [(name, each) for name, each in used if each.limits and not each.test]
+    names: dict[str, dict[Text, None]] = defaultdict(dict)
+    for name, each in found:
+        names[each.unwidened or each.method_title][italic(name)] = None
+    based = [
+        (voice.method(method), (" for ", wording.short_list([*own])) * (len(names) > 1))
+        for method, own in names.items()
+    ]
+    cited = citation(list(dict.fromkeys(work for _, each in found for work in each.references)))
+    lead = "Confidence intervals (CIs) were based on ", join(based, ", on ", " and on ")
+    if any(each.guards for _, each in found):
+        gates = (g for g in result.gates.values() if not g.passed)
+        held = any(c.interval and c.interval.guards for gate in gates for c in gate.checks)
+        idle = clauses and not held and all(apa.widening_was_idle(c) for _, c in clauses)
+        guard = "widened wherever a more cautious method gave wider limits"
+        yield (
+            join([(lead, f", and {guard}"), cited]),
+            "; that changed no conclusion" * bool(idle),
+            ".",
+        )
+    elif based:
+        yield join([lead, cited]), "."
+    if tests := dict.fromkeys(methods.cited_method(each, voice) for _, each in used if each.test):
+        yield "Whole factors were judged by the ", join(tests, " and the "), "."
+
+
+def _intervals_in_full(result: Result, voice: PaperVoice) -> Iterator[Text]:
     if len(uses := methods.interval_methods(result, voice)) > 1:
         yield "The method of each confidence interval (CI) depended on its estimand."
         yield from ((f"For {names}, it was ", method, ".") for method, names in uses.items())
@@ -250,46 +365,45 @@ def _intervals(result: Result, voice: PaperVoice) -> Iterator[Text]:
     if any(found.guards for _, found in methods.intervals_in(result)):
         yield (
             "A widened interval is the shortest that holds those of all the methods named for it, "
-            "so it errs no more often than any of them."
+            "so it errs no more often than any of them. A test statistic and its ",
+            voice.symbol("p"),
+            " value are those of the method before widening.",
         )
 
 
-def _tests(result: Result, voice: PaperVoice) -> Iterator[Text]:
+def _tests(result: Result, plan: Plan, voice: PaperVoice) -> Iterator[Text]:
     judged = (v for v in result.verdicts.values() if v.status != "not_interpretable")
     clauses = [c for verdict in judged for c in verdict.clauses if c.truth != "blocked"]
-    p = voice.symbol("p")
     if single := [clause for clause in clauses if len(clause.tests) == 1]:
         unless = " unless stated" * any(clause.interval.level != 0.95 for clause in single)
-        yield (
-            ("A test against one bound is two-tailed, and its ", p, " value is below α "),
-            f"(.05{unless}) exactly when the interval excludes that bound.",
-        )
+        yield f"Tests were two-tailed, at α = .05{unless}."
     if any(len(clause.tests) == 2 for clause in clauses):
         yield (
             voice.cited("Equivalence was judged by two one-sided tests", ["Schuirmann (1987)"]),
             ".",
         )
-    widened = [clause for clause in clauses if clause.interval.guards]
-    if any(test.statistic is not None for clause in widened for test in clause.tests):
-        yield "A test statistic and its ", p, " value are those of the method before widening."
-    if any(map(apa.has_widened_p, widened)):
-        yield "The “widened ", p, "” is that of the widened interval, and is the one that counts."
     sizes = (result.effect_sizes.get(clause.subject) for clause in clauses)
-    paired = f", the mean of the {voice.unit.possessive} differences over their standard deviation"
+    people = either(people_of(result.contract, name).noun for name in plan.tables)
+    paired = f", the mean of the {people.possessive} differences over their standard deviation"
     kinds = {"g": voice.cited("Hedges' g", ["Hedges (1981)"]), "d_z": (apa.D_Z, paired)}
     if named := [kinds[kind] for kind in dict.fromkeys(size.kind for size in sizes if size)]:
-        yield "As a description that was not registered, we give ", join(named, " and "), "."
+        yield (
+            "Standardised effect sizes, which were not registered, are ",
+            join(named, " and "),
+            ".",
+        )
 
 
 def _decisions(result: Result, voice: PaperVoice) -> Iterator[Text]:
     contract = result.contract
+    usual = "95% " * methods.has_usual_level(contract)
     if result.verdicts:
         if contract.decide in ("interval", "both"):
             yield (
-                "A prediction was confirmed if its rule held over the whole of each interval, "
-                "refuted if it failed over the whole, and otherwise inconclusive."
+                f"We counted a prediction as confirmed if it held throughout each {usual}CI, "
+                "as refuted if it failed throughout, and otherwise as inconclusive."
             )
-        yield methods.error_control(contract, voice, alone=len(result.verdicts) == 1)
+        yield methods.error_control(contract, voice, alone=len(result.verdicts) == 1, brief=True)
     if any(not (gate.control or gate.only_chooses) for gate in result.gates.values()):
         yield "A result was not interpreted if a registered check on it failed."
     if any(gate.control for gate in result.gates.values()):
@@ -326,10 +440,24 @@ def _bayes(result: Result, voice: PaperVoice) -> Iterator[Text]:
     yield from methods.posteriors_used(result, voice)
 
 
-def _checks(result: Result, voice: PaperVoice) -> Iterator[Text]:
+def _bootstrap(result: Result, voice: PaperVoice) -> Iterator[Text]:
     if check := methods.bootstrap_interval(result.verdicts):
         method = methods.cited_method(check, voice)
         yield "As a check that decides nothing, we also used the ", method, "."
+        yield "It changed no prediction's status." * (not bootstrap_changes(result))
+
+
+def _fragility(result: Result, voice: PaperVoice) -> Iterator[Text]:
+    if searched := [name for name, found in result.fragility.items() if found.searched]:
+        yield (
+            f"To see how few {voice.unit.many} a result rests on, we left them out ",
+            voice.cited("in order of their influence", robustness.FRAGILITY_REFERENCES),
+            ", and repeated the analysis without them.",
+        )
+        yield from (
+            (italic(name), ": ", robustness.fragility_sentence(result, name, voice))
+            for name in searched
+        )
 
 
 def _robustness(result: Result, voice: PaperVoice) -> Iterator[Text]:
@@ -337,12 +465,6 @@ def _robustness(result: Result, voice: PaperVoice) -> Iterator[Text]:
         method = voice.cited("a specification curve analysis", robustness.ROBUSTNESS_REFERENCES)
         yield "We registered ", method, "."
         yield robustness.robustness_plan(result.contract, voice)
-    if any(found.searched for found in result.fragility.values()):
-        yield (
-            f"To see how few {voice.unit.many} a result rests on, we left them out ",
-            voice.cited("in order of their influence", robustness.FRAGILITY_REFERENCES),
-            ", and repeated the analysis without them.",
-        )
 
 
 def _software(result: Result) -> str:

@@ -84,9 +84,10 @@ def _span(span: Span, study: str) -> str:
     if span.role == "citation":
         keys = ",".join(BIBTEX_PREFIX + key for key in span.key.split(","))
         return rf"\citep{{{keys}}}"
-    if span.role == "pointer":  # it is left out of a paper that does not input its table
-        label, rest = _label(study, span.key), _escaped(span.rest)
-        return rf"\ifcsname r@{label}\endcsname Table~\ref{{{label}}} {rest}\fi{{}}"
+    if span.role == "pointer":  # it is left out of a paper that does not input its exhibit
+        kind, _, name = span.key.partition(":")
+        label, rest = _label(study, name, kind), _escaped(span.rest)
+        return rf"\ifcsname r@{label}\endcsname {kind}~\ref{{{label}}} {rest}\fi{{}}"
     text = _escaped(span.text)
     wrappers = {
         "subscript": rf"\textsubscript{{{text}}}",
@@ -109,8 +110,8 @@ def blocks_to_latex(blocks: Iterable[Block], study: str) -> str:
     )
 
 
-def _label(study: str, table: str) -> str:
-    label = f"tab:{_key(study)}-{_key(table.lower()).replace(' ', '-')}"
+def _label(study: str, name: str, kind: str = "Table") -> str:
+    label = f"{kind[:3].lower()}:{_key(study)}-{_key(name.lower()).replace(' ', '-')}"
     return re.sub(r"[^ -~]", lambda sign: f"+{ord(sign[0]):X}+", label)
 
 
@@ -141,3 +142,13 @@ def table_to_latex(exhibit: Exhibit, study: str) -> str:
         r"\end{longtable}" + rf"\vspace{{-0.8em}}\noindent {note}\par" * bool(note) + "}",
     ]
     return "\n".join(lines) + "\n"
+
+
+def figure_to_latex(name: str, title: str, note: str, study: str) -> str:
+    """Write a figure that is no wider than the text. Its file is `figures/NAME.pdf`."""
+    caption = to_latex(f"{title}. {note}".strip(), study)
+    return (
+        "\\begin{figure}[htbp]\\centering\n"
+        rf"\includegraphics[width=0.9\linewidth,height=0.8\textheight,keepaspectratio]{{figures/{name}}}"
+        f"\n\\caption{{{caption}}}\\label{{{_label(study, name, 'Figure')}}}\n\\end{{figure}}\n"
+    )

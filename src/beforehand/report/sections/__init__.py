@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from beforehand.report.document import Block, Paragraph, Section
 from beforehand.report.sections import (
     data,
+    descriptives,
     deviations,
     estimates,
     gates,
@@ -35,7 +36,11 @@ def sections(result: Result) -> list[Section]:
         ("Record", record.record_section, ""),
         ("Transcripts", data.transcripts_section, "The texts, to read and to filter"),
         ("Estimates", estimates.estimates_section, "Every estimand, with its figure and method"),
-        ("Descriptives", data.descriptives_section, "The size, mean and spread of each group"),
+        (
+            "Descriptives",
+            descriptives.descriptives_section,
+            "The size, mean and spread of each group",
+        ),
         ("Models", models.models_section, "Each fit, with its coefficients and residuals"),
         ("Gates", gates.gates_section, "The checks that did not fail, and any stages"),
         ("Bounds", verdicts.bounds_section, "The verdicts under narrower and wider bands"),

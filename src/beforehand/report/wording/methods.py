@@ -30,14 +30,24 @@ _ADJUSTMENTS = {
 _BONFERRONI, _HOLM = _ADJUSTMENTS.values()
 
 
-def error_control(contract: Contract, voice: Voice = REPORT, *, alone: bool = False) -> Text:
+def has_usual_level(contract: Contract) -> bool:
+    """Whether intervals decide at 95%, with nothing registered that would change their level."""
+    adjusted = contract.looks or contract.multiplicity or contract.interval.adjust in _ADJUSTMENTS
+    return contract.interval.level == 0.95 and contract.decide == "interval" and not adjusted
+
+
+def error_control(
+    contract: Contract, voice: Voice = REPORT, *, alone: bool = False, brief: bool = False
+) -> Text:
     """State the registered level, how its error is shared, and the posterior's part if any.
 
-    A verdict that is `alone` has no others to share its error with.
+    A verdict that is `alone` has no others to share its error with. If `brief`, the usual level
+    goes without saying.
     """
     across = ", across all the looks" * bool(contract.looks)
     said: list[Text] = [
-        f"The registered confidence level {voice.is_} {level(contract.interval.level)}{across}.",
+        f"The registered confidence level {voice.is_} {level(contract.interval.level)}{across}."
+        * (not (brief and has_usual_level(contract))),
         _adjustment(contract, voice, alone),
         *(_group(group, voice) for group in contract.multiplicity),
         _forks(contract, voice),
