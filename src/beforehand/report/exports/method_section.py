@@ -115,10 +115,6 @@ def _freezing(result: Result) -> Iterator[Text]:
 
 
 def _registration(result: Result) -> Iterator[Text]:
-    contract = result.contract
-    if contract.primary:
-        verb = "predictions were " if contract.primary[1:] else "prediction was "
-        yield f"The primary {verb}", wording.short_list([*map(italic, contract.primary)], 12), "."
     if result.power:
         yield from _power(Power.model_validate(result.power))
     yield from planning_in_a_paper(result)

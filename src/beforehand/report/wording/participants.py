@@ -255,7 +255,7 @@ class Cohort:
                 said.append(join(each, ", ", " and "))
         if any(said):
             among = f"Among the {self.noun.counted(everyone.described)}, "
-            yield among, join(said, ", and "), "."
+            yield among, join(said, "; "), "."
 
     def arm_name(self, arm: ArmAccount) -> str:
         return capital(self.words.groups(arm.levels.items()))
