@@ -153,6 +153,8 @@ def _conclusion(found: Conclusion, listed: Sequence[Prediction]) -> Iterator[str
             lines = [claim, ""]
         elif claim and statement.confirmed and not found.statements[1:]:  # it is the conclusion
             lines.reverse()
+        elif claim and not statement.confirmed:  # it is quoted, so it can follow its status
+            lines = [join(lines), ""]
         yield from (*wrapped(lines[0]), *wrapped(lines[1], "  "))
         for other in others:
             yield from wrapped((wording.capitalised(other), "."), "  ")

@@ -38,7 +38,7 @@ def test_the_demos_stored_study_fits_a_screen_and_its_suggested_edit_is_caught(t
         weights = shutil.ignore_patterns("*.safetensors")
         shutil.copytree(PREREG.parent / part, tmp_path / part, ignore=weights)
     study = Workspace(tmp_path, name=name)
-    assert len(study.cli("report").out.splitlines()) <= 28  # and two suggest the edit
+    assert len(study.cli("report").out.splitlines()) <= 30  # and two suggest the edit
     assert all(gate["passed"] for gate in study.result()["gates"].values())
     study.edit("E > 0.5", "E > -0.5")
     assert study.kinds() == ["registration_edited"]

@@ -97,7 +97,9 @@ def needed(check: GateCheck) -> str:
     """Describe what a check asks for, as in "wholly above 0" for an interval."""
     if not check.interval or (check.above == check.below and check.excludes is None):
         return region(check)
-    return f"{'wholly' if check.excludes is None else 'significantly'} {region(check)}"
+    if check.excludes is not None:
+        return f"significantly {region(check)}"
+    return f"{region(check)} throughout" if check.closed else f"wholly {region(check)}"
 
 
 def _needs(voice: Voice) -> str:
