@@ -77,6 +77,15 @@ def test_a_confirmed_verdict_has_its_caveat_and_its_control():
     assert [each.name for each in found.predictions if not each.primary] == ["Loose"]
 
 
+def test_the_first_screen_names_many_controls_without_their_values():
+    rows = {"y": normal(30, 1, 0.2)}
+    gates = "".join(f"  {name}: {{require: x > 0.1, guards: x, control: true}}\n" for name in "abc")
+    yaml = registered(rows, f"estimands: {{x: mean(y)}}\nverdicts: {{V: x < 9}}\ngates:\n{gates}")
+    evidence = plain(overview(result_of(yaml, "", data=rows)).conclusion.evidence)
+    assert "a, b and c" in evidence
+    assert "0.1" not in evidence
+
+
 def test_the_page_gives_each_claim_and_each_caveat_once(tmp_path):
     result = agents()
     text = visible_text(".html", render(result, tmp_path).read_text("utf-8"))

@@ -145,7 +145,7 @@ class _LeadingVerdicts:
                 for text, held in holders.items()
                 if text not in given
             },
-            wording.shown_to_move(controls.values(), self._result.contract.labels),
+            wording.briefly_shown_to_move(controls.values(), self._result.contract.labels),
             tuple(
                 replace(wording.status_badge(status), text=f"{len(own):,} {wording.words(status)}")
                 for status, own in self._by_status([*self._verdicts]).items()

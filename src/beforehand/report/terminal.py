@@ -32,7 +32,6 @@ _WIDTH = 100
 _MOST_LISTED = 12
 _GIVEN_IN_FULL = ("deviations", "corrections", "looks", "robustness")
 _MOST_MODELS = 3
-_READ_AT_A_GLANCE = 4  # verdicts; more are counted
 
 
 def summary(result: Result) -> str:
@@ -46,10 +45,8 @@ def summary(result: Result) -> str:
     if len(listed) == 1:
         parts[-1] += _predictions(listed, said)
     elif listed:
-        heading = "Primary verdicts:" if secondary else wording.status_counts(result)
         leading = listed[: len(listed) - len(secondary)]
-        headed = wrapped(heading) if secondary or len(listed) > _READ_AT_A_GLANCE else []
-        parts.append([*headed, *_predictions(leading, said)])
+        parts.append(["Primary verdicts:"] * bool(secondary) + [*_predictions(leading, said)])
     else:
         parts.append(list(_estimates(result)))
     grounds = wrapped(f"Studied: {studied(result)}.") if result.flows else []

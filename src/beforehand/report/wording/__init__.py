@@ -36,6 +36,7 @@ from beforehand.report.wording.estimates import (
 )
 from beforehand.report.wording.gates import (
     beside_verdict,
+    briefly_shown_to_move,
     by_family,
     check_value,
     failed_controls,
@@ -45,7 +46,6 @@ from beforehand.report.wording.gates import (
     lacks_control,
     merged_checks,
     needed,
-    shown_to_move,
     supporting_controls,
 )
 from beforehand.report.wording.joint_tests import effect_size
@@ -112,6 +112,7 @@ __all__ = [
     "bounds_of",
     "bounds_on",
     "branches_taken",
+    "briefly_shown_to_move",
     "by_family",
     "capitalised",
     "cautioned",
@@ -172,7 +173,6 @@ __all__ = [
     "rule_in_words",
     "sentence",
     "short_list",
-    "shown_to_move",
     "skewness_of",
     "stage_not_run",
     "standing_of",

@@ -1,7 +1,7 @@
 """What gates found, and what showed that a measure can move, or that nothing did."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from beforehand.analysis.results import (
     Analysis,
@@ -30,6 +30,8 @@ from beforehand.report.wording.voice import REPORT, Voice
 from beforehand.text import unstopped
 
 _MOST_VALUES, _MOST_NAMES = 3, 4  # more members than this get a range, and then only a count
+
+_FAMILIES_IN_FULL = 2
 
 
 def failed_gates(analysis: Analysis) -> dict[str, GateResult]:
@@ -146,6 +148,14 @@ def shown_to_move(
     return ("A positive control showed that the measure can move: ", found, ".") if found else ""
 
 
+def briefly_shown_to_move(gates: Collection[GateResult], labels: Labels) -> Text:
+    """Say the same for a first screen, which has no room for the values of many controls."""
+    if len(families := by_family(gates)) <= _FAMILIES_IN_FULL:
+        return shown_to_move(gates, labels)
+    names = join(map(code, families), ", ", " and ")
+    return "The positive controls ", names, " showed that the measure can move."
+
+
 def beside_verdict(verdict: VerdictResult, analysis: Analysis, voice: Voice = REPORT) -> Text:
     """Give the positive controls that bear on a verdict's status, with their values."""
     shown = shown_to_move(supporting_controls(verdict, analysis).values(), voice=voice)
@@ -183,7 +193,7 @@ def gate_values(
     """
     families, parts = by_family(gates), list[Text]()
     for family, members in families.items():
-        label = labels.get(family, "") if labels and len(families) <= 2 else ""
+        label = labels.get(family, "") if labels and len(families) <= _FAMILIES_IN_FULL else ""
         parts += _family(
             (code(family), f" (“{unstopped(label)}”)" * bool(label)), members, labels or {}, voice
         )
