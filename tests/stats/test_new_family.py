@@ -81,6 +81,7 @@ ENTRY = Family(
     likelihood=lambda: Exponential,
     parameter_titles={},
     libraries=(),
+    r_fit=None,
     mixed=None,
 )
 

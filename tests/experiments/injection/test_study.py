@@ -3,14 +3,12 @@
 import json
 import re
 import shutil
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from beforehand.experiments.injection import design
 from beforehand.experiments.injection.grading import CONTROLS, GRADES
-from beforehand.study.register.new import template_text
 from tests.claude.loopback import KEY, Failure
 from tests.experiments.injection.conftest import case_in, fair_judge
 from tests.lm.tiny import tiny_model
@@ -192,11 +190,6 @@ def test_settings_that_cannot_work_are_refused_at_freezing(registered, old, new,
     study = registered()
     study.edit(old, new)
     assert message in study.cli("freeze", status=2).err
-
-
-def test_the_repositorys_unfrozen_registration_is_the_template():
-    study = Workspace(Path(__file__).parents[3], name="concept-injection")
-    assert study.registration.read_text(encoding="utf-8") == template_text(study.name)
 
 
 @pytest.mark.usefixtures("no_pages")

@@ -47,8 +47,9 @@ class Lexicon:
         self._contract, self._derived = plan.contract, plan.tables[table].derived
         self.spec = plan.tables[table].spec
         self.people, self.row = people_of(plan.contract, table), row_noun(plan.contract, table)
-        entries = (*plan.estimands.values(), *plan.gates.values(), *plan.verdicts.values())
-        self._taken = {each.family for each in entries} - plan.contract.measured_in.keys()
+        kinds = plan.estimands, plan.gates, plan.verdicts
+        families = {each.family for kind in kinds for each in kind.values()}
+        self._taken = families - plan.contract.measured_in.keys()
         """A label of one of these names is not that of a column with the same name."""
         self._between = {*arms, *self.spec.strata_columns}
 

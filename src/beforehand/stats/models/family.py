@@ -82,6 +82,8 @@ class Family:
     """How a report names each of that likelihood's `own_summaries`."""
     libraries: tuple[str, ...]
     """What a paper should cite for its fit, beside NumPy and SciPy."""
+    r_fit: tuple[str, str] | None
+    """The function that fits it in R, and a further argument. With None, an export has no call."""
     mixed: MixedForm | None
     """None if it takes no random effects."""
 

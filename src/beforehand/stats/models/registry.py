@@ -49,6 +49,7 @@ DEFAULT_FAMILY = register(
         likelihood=_normal,
         parameter_titles={},
         libraries=(),
+        r_fit=("lm", ""),
         mixed=MixedForm("a linear mixed model", allows_row_effects=False),
     )
 )
@@ -72,6 +73,7 @@ register(
         likelihood=_binomial,
         parameter_titles={},
         libraries=("statsmodels",),
+        r_fit=("glm", 'family = "binomial"'),
         mixed=MixedForm("a logistic mixed model", allows_row_effects=False),
     )
 )
@@ -95,6 +97,7 @@ register(
         likelihood=_poisson,
         parameter_titles={},
         libraries=("statsmodels",),
+        r_fit=("glm", 'family = "poisson"'),
         mixed=MixedForm("a Poisson mixed model", allows_row_effects=True),
     )
 )
@@ -120,6 +123,7 @@ register(
             "overdispersion": "the overdispersion, which is α in the variance μ + αμ²,"
         },
         libraries=(),
+        r_fit=("MASS::glm.nb", ""),
         mixed=None,
     )
 )
@@ -143,6 +147,7 @@ register(
         likelihood=_ordinal,
         parameter_titles={},
         libraries=("statsmodels",),
+        r_fit=("MASS::polr", "Hess = TRUE"),
         mixed=None,
     )
 )
@@ -166,6 +171,7 @@ register(
         likelihood=_cox,
         parameter_titles={},
         libraries=("statsmodels",),
+        r_fit=("survival::coxph", ""),
         mixed=None,
     )
 )

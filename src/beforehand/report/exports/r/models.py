@@ -30,16 +30,6 @@ from beforehand.report.exports.r.syntax import (
 from beforehand.stats.models import COEFFICIENT, PREDICTION, RANDOM_SD, Key
 from beforehand.stats.models.data import Factor
 
-_FITS = {
-    "normal": ("lm", ""),
-    "binomial": ("glm", 'family = "binomial"'),
-    "poisson": ("glm", 'family = "poisson"'),
-    "negative_binomial": ("MASS::glm.nb", ""),
-    "ordinal": ("MASS::polr", "Hess = TRUE"),
-    "cox": ("survival::coxph", ""),
-}
-"""Each family's function, and its further argument. One that is not listed gets no call."""
-
 
 class RModel:
     """One fit, under a `name` in the script. Making one raises NoCall if R would fit another."""
@@ -48,7 +38,7 @@ class RModel:
         self.name, self._table, self._fitted = name, table, fitted
         self._frame, self._data = fitted.frame, fitted.fit.data
         self._model, self._formula = fitted.frame.model, fitted.frame.formula
-        if self._model.family.name not in _FITS:
+        if not self._model.family.r_fit:
             raise NoCall(f"the script knows no call for {self._model.family.title}")
         if fitted.fit.is_penalised:
             raise NoCall("its model was fitted under Firth's penalty, and R's usual call has none")
@@ -215,7 +205,8 @@ class RModel:
         if formula.strata:
             terms.append(call("strata", *self._groups(formula.strata)))
         fixed, rows = f"{self._outcome()} ~ {' + '.join(terms)}", f"data = {self.rows}"
-        function, family = _FITS[model.family.name]
+        assert model.family.r_fit
+        function, family = model.family.r_fit
         if model.se is not None:
             return self._meta_analysis(fixed, table.code(model.se), rows)
         if model.weights is not None:

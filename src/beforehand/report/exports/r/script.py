@@ -50,6 +50,7 @@ from beforehand.stats.intervals.expressions import (
 )
 from beforehand.stats.intervals.fieller import as_fraction
 from beforehand.stats.models import COEFFICIENT, RANDOM_SD
+from beforehand.stats.models.registry import FAMILIES
 from beforehand.stats.operators import OPERATORS
 from beforehand.stats.statistic import NoInterval
 from beforehand.tables.table import Table
@@ -58,7 +59,8 @@ from beforehand.text import capital, words
 SCRIPT, FUNCTIONS = "reproduce.R", "functions.R"
 _OUR_NAMES = (
     *("a", "b", "r", "test", "beta", "agreed"),
-    *("mean", "identity", "binomial", "exp", "log", "sqrt", "plogis", "qlogis"),
+    *("mean", "identity", "exp", "log", "sqrt", "plogis", "qlogis"),
+    *FAMILIES,
 )
 """Those that the script assigns, or passes as functions."""
 _INVERSES = {"exp": "log", "log": "exp", "sigmoid": "logit", "logit": "sigmoid"}
