@@ -98,7 +98,7 @@ def package(session: nox.Session) -> None:
     with tempfile.TemporaryDirectory() as outside:
         session.run("pip", "wheel", "--quiet", "--no-deps", "--wheel-dir", outside, ".")
         (wheel,) = Path(outside).glob("*.whl")
-        session.install(str(wheel), "pytest", "pytest-xdist", "hypothesis")
+        session.install(str(wheel), "pytest", "pytest-xdist", "hypothesis", "openpyxl")
         tests = ("package", "cli", "audit", "analysis", "stats", "tables", "planning")
         session.run(*PYTEST, WORKED_PAGES, *(f"tests/{name}" for name in tests), env=ONE_THREAD)
         if "demo" not in session.posargs:
