@@ -76,12 +76,15 @@ def growth(
     slope_sd: float = 0.4,
     first: int = 0,
     leaving: tuple[float, float] = (0, 0),
+    outcome: str = "normal",
+    effect: float = 0,
 ) -> pd.DataFrame:
-    """Two arms over time `x`. After a score below 0, each arm's people leave with some chance."""
+    """Two arms over time `x`. After a score of at most 0, each arm's people may leave."""
     unit, x = np.divmod(np.arange(people * visits), visits)
     arm = unit % 2 == 1
-    y = rng.normal(rng.normal(size=people)[unit] + rng.normal(0, slope_sd, people)[unit] * x)
-    leaves = ((y < 0) & (rng.random(len(y)) < np.take(leaving, 1 * arm))).reshape(people, visits)
+    starts, slopes = (rng.normal(0, sd, people)[unit] for sd in (1, slope_sd))
+    y = _outcome(rng, outcome, starts + (slopes + effect * arm) * x)["y"]
+    leaves = ((y <= 0) & (rng.random(len(y)) < np.take(leaving, 1 * arm))).reshape(people, visits)
     stays = (leaves.cumsum(axis=1) - leaves).ravel() == 0
     return _rows(unit, arm, x=first + x, y=y, visit=x)[stays]
 
@@ -141,6 +144,7 @@ def _outcome(rng: Rng, kind: str, predictor: np.ndarray) -> dict[str, np.ndarray
         "normal": lambda: rng.normal(predictor),
         "binary": lambda: 1 * (rng.random(count) < expit(predictor - 0.5)),
         "rare": lambda: 1 * (rng.random(count) < expit(predictor - 2.5)),
+        "counts": lambda: rng.poisson(np.exp(predictor)),
         "overdispersed": lambda: rng.poisson(3 * np.exp(predictor) * rng.gamma(2, 0.5, count)),
         "ordinal": lambda: np.digitize(rng.logistic(predictor), [-1.5, -0.5, 0.5, 1.5]),
     }
@@ -336,6 +340,16 @@ HURRIED = {
     ),
     "dropout from both arms, random intercepts": _over_time(
         partial(_dropout, leaving=(0.25, 0.25)), INTERCEPT
+    ),
+    "dropout from one arm, 400 people × 6 visits, logistic, random intercepts": _over_time(
+        partial(growth, people=400, visits=6, slope_sd=0.6, leaving=(0, 0.4), outcome="binary"),
+        INTERCEPT,
+        LOGISTIC,
+    ),
+    "dropout from one arm, 400 people × 5 visits, Poisson, random intercepts": _over_time(
+        partial(growth, people=400, visits=5, slope_sd=0.3, leaving=(0, 0.5), outcome="counts"),
+        INTERCEPT,
+        POISSON,
     ),
     "growth, 30 people × 6 visits, random intercepts": _over_time(
         partial(growth, people=30, visits=6), INTERCEPT

@@ -176,3 +176,43 @@ def test_a_test_of_hundreds_of_levels_takes_little_memory():
     assert peak < 100e6
     # Each level's variance is independent, on 7 degrees of freedom, and so has the variance 2 / 7.
     assert test.residual_df == pytest.approx(200 * 201 / (200 * 2 / 7) - 199)
+
+
+def dropping_out(family):
+    """People in arm b leave after a visit with no event, and those with low slopes have most."""
+    rng, (g, x) = np.random.RandomState(3), np.divmod(np.arange(1500), 6)
+    predictor = rng.normal(size=250)[g] + rng.normal(0, 0.5, 250)[g] * x
+    y = rng.poisson(np.exp(predictor / 2)) if family == "poisson" else rng.logistic(predictor) > 0
+    leaves = ((y == 0) & (g % 2 == 1) & (rng.uniform(size=1500) < 0.5)).reshape(250, 6)
+    return table(g, y * 1, x, t=g % 2)[(leaves.cumsum(axis=1) - leaves).ravel() == 0]
+
+
+@pytest.mark.parametrize(
+    ("family", "estimate", "error"),
+    [("binomial", -0.04961637, 0.13271501), ("poisson", 0.007670049, 0.05173985)],
+)
+def test_with_dropout_an_interval_holds_that_of_the_model_with_a_slope(family, estimate, error):
+    # coef(summary(glmer(y ~ t * x + (x | g), family = family)))["tb:x", ], with tolPwrss = 1e-12
+    last = 'predicted(fit, t = "b", x = 5)'
+    claims = "fit[t=b, x]", last, f'{last} / predicted(fit, t = "a", x = 5)'
+    hurried, sloped = (
+        fitted(
+            dropping_out(family),
+            BY_G,
+            f"{{formula: y ~ t * x + ({effects} | g), family: {family}}}",
+            *claims,
+            more="verdicts:\n  Differ: fit[t, x] != 0",
+        )
+        for effects in "1x"
+    )
+    low, high = hurried.estimands["e0"].limits
+    least, most = stats.t.interval(0.95, 248, estimate, error)
+    assert low < least + 1e-4
+    assert high > most - 1e-4
+    for name, own in hurried.estimands.items():
+        right = sloped.estimands[name]
+        width = right.high - right.low  # it has a cluster guard of its own, hence the slack
+        assert own.low - width / 100 < right.low < right.high < own.high + width / 100
+        assert own.high - own.low < 1.25 * width
+    p_value = hurried.verdicts["Differ"].clauses[0].interval.test.p_value
+    assert p_value > 2 * stats.t.sf(abs(estimate) / error, 248) - 1e-3

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from beforehand.stats.models.data import (
 from beforehand.stats.models.robust import WORKING_REFERENCES, ClusterGuard, Sandwich
 from beforehand.stats.models.solution import Solution
 from beforehand.stats.models.two_visits import unstructured_errors
-from beforehand.stats.models.wald import Wald
+from beforehand.stats.models.wald import Rival, Wald
 from beforehand.stats.statistic import NoInterval, computing
 
 
@@ -50,13 +51,13 @@ def cluster_guards(solution: Solution, errors: Wald) -> list[Wald]:
 
 
 def dropout_guards(solution: Solution, x: Matrix) -> list[Wald]:
-    """The errors and estimates of a linear mixed model, with the slopes on time that it lacks.
+    """The errors and estimates of a mixed model, with the slopes on time that it lacks.
 
-    `x` has the predictors as the formula codes them. Two visits are too few for a slope, so they
-    get an unstructured covariance in its place.
+    `x` has the predictors as the formula codes them. Two visits are too few for a slope, so a
+    linear model of them gets an unstructured covariance in its place.
     """
     data = solution.data
-    if not (data.robust and data.family.linear) or data.se is not None:
+    if not data.robust or data.firth or data.se is not None:
         return []
     blocks = tuple(_with_time_slopes(block, data.blocks, x) for block in data.blocks)
     try:
@@ -67,13 +68,27 @@ def dropout_guards(solution: Solution, x: Matrix) -> list[Wald]:
             errors = sloped.errors()
     except NoInterval:
         return []
-    errors.shift = sloped.parameters - solution.parameters
+    errors.rival = Rival(sloped.parameters, partial(_mean_with_slopes, sloped, x))
     errors.title, errors.references = "the model with a random slope on time", ("Laird (1988)",)
     return [errors]
 
 
+def _mean_with_slopes(
+    sloped: Solution, x: Matrix, predictor: Floats, others: Floats, rows: ModelData
+) -> Floats:
+    """Predict for rows that lack the added slopes. Each time is a linear function of `x`."""
+    if rows.family.linear:
+        return predictor
+    fitted, wanted = (np.pad(m.values, ((0, 0), (0, 1)), constant_values=1) for m in (x, rows.x))
+    blocks = []
+    for block, own in zip(sloped.data.blocks, rows.blocks, strict=True):
+        times = wanted @ np.linalg.lstsq(fitted, block.z.values[:, own.width :])[0]
+        blocks.append(replace(own, z=Matrix(np.hstack([own.z.values, times]), block.z.keys)))
+    return sloped.mean(predictor, others, replace(rows, blocks=tuple(blocks)))
+
+
 def _two_visit_guards(solution: Solution, x: Matrix) -> list[Wald]:
-    if len(blocks := solution.data.blocks) != 1:
+    if len(blocks := solution.data.blocks) != 1 or not solution.data.family.linear:
         return []
     for _, time in _times(blocks[0], blocks, x):
         visits, counts = np.unique(time, return_counts=True)

@@ -31,10 +31,9 @@ from beforehand.stats.models import Key, covariates
 from beforehand.stats.models.data import Matrix, ModelData, numbered
 from beforehand.stats.models.fit import Fit, Refit
 from beforehand.stats.models.minimum_chi_square import minimum_chi_square
-from beforehand.stats.models.profile import Differentiable
 from beforehand.stats.models.robust import ClusterGuard, ClusterRobust
 from beforehand.stats.models.span import ColumnSpace, NullSpace
-from beforehand.stats.models.wald import Wald
+from beforehand.stats.models.wald import Expectation, Wald
 from beforehand.stats.operators import OPERATORS, derivatives
 from beforehand.stats.statistic import NoInterval, Rows, Statistic
 
@@ -49,7 +48,8 @@ _INFINITE = (
 class Smooth(Fitted):
     """A smooth function of a fit's parameters. Those of one fit share an interval.
 
-    `sampled` is each row's influence on it other than through the parameters.
+    `function` gives its value and its gradient. `sampled` is each row's influence on it other than
+    through the parameters.
     """
 
     linear = True
@@ -58,11 +58,11 @@ class Smooth(Fitted):
         self,
         rows: Rows,
         fit: Fit,
-        function: Differentiable,
+        function: Callable[[Floats, Expectation], tuple[float, Floats]],
         refit: Callable[[Floats], Floats],
         sampled: Floats | None = None,
     ) -> None:
-        estimate, gradient = function(fit.parameters)
+        estimate, gradient = function(fit.parameters, fit.solution.mean)
         self.fit, self.function, self.refit, self.sampled = fit, function, refit, sampled
         self.direction = gradient @ fit.basis
         if not self.direction.any():
@@ -75,6 +75,15 @@ class Smooth(Fitted):
     @property
     def piece(self) -> Fit:
         return self.fit
+
+    def under(self, errors: Wald) -> tuple[float, Floats]:
+        """Its estimate and its direction, in the fit that some errors come from."""
+        if not (rival := errors.rival):
+            return self.estimate, self.direction
+        further = np.eye(len(rival.parameters) - len(self.direction))
+        basis = scipy.linalg.block_diag(self.fit.basis, further)
+        estimate, gradient = self.function(basis @ rival.parameters, rival.mean)
+        return estimate, gradient @ basis
 
     def interval(self, contrast: Contrast) -> Interval:
         reading = _Reading(self.fit, contrast)
@@ -179,8 +188,12 @@ class _Reading:
         return np.asarray(evaluate(self.contrast.formula, own.__getitem__))
 
     def _wald(self, errors: Wald) -> _Candidate:
-        weights, df = self.weights, errors.df(self.direction)
-        variance, added = errors.among(self.direction[None]).item(), np.zeros((len(weights),) * 2)
+        estimates, directions = map(
+            np.array, zip(*(s.under(errors) for s in self.own), strict=True)
+        )
+        weights, direction = self.weights, self.weights @ directions
+        variance, added = errors.among(direction[None]).item(), np.zeros((len(weights),) * 2)
+        df = errors.df(direction)
         if sampling := self.sampling:
             added, df = sampling.covariance, sampling.df(weights, variance, df)
             if isinstance(errors, ClusterRobust):
@@ -188,10 +201,10 @@ class _Reading:
                 added = added + sampling.shared_with(influence)
         error = sqrt(max(variance + weights @ added @ weights, 0.0))
         if self.contrast.is_sum:
-            limits = t_limits(self.contrast.estimate + self.direction @ errors.shift, error, df)
+            shift = weights @ (estimates - [each.estimate for each in self.own])
+            limits = t_limits(self.contrast.estimate + shift, error, df)
         else:
-            estimates = [each.estimate for each in self.own] + self.directions @ errors.shift
-            covariance = errors.among(self.directions) + added
+            covariance = errors.among(directions) + added
             limits = minimum_chi_square(
                 lambda changes: self._at((estimates + changes.T).T), covariance, weights, df
             )
@@ -203,7 +216,8 @@ class _Reading:
         root = self.sampling.root if self.sampling else steps[:, :0]
 
         def function(parameters: Floats) -> tuple[float, Floats]:
-            pairs = [each.function(basis @ parameters[:count]) for each in self.own]
+            at = basis @ parameters[:count]
+            pairs = [each.function(at, self.fit.solution.mean) for each in self.own]
             values, gradients = (np.array(column) for column in zip(*pairs, strict=True))
             values = values + root @ parameters[count:]
             up, down = (self._at(values[:, None] + step) for step in (steps, -steps))
@@ -248,7 +262,11 @@ def _linear(rows: Rows, fit: Fit, gradient: Floats) -> Smooth:
     def refit(weights: Floats) -> Floats:
         return np.array(list(map(value, fit.refitted(weights))))
 
-    return Smooth(rows, fit, lambda at: (float(gradient @ at), gradient), refit)
+    def function(at: Floats, _: Expectation) -> tuple[float, Floats]:
+        whole = np.pad(gradient, (0, len(at) - len(gradient)))
+        return float(whole @ at), whole
+
+    return Smooth(rows, fit, function, refit)
 
 
 def prediction(
@@ -262,9 +280,11 @@ def prediction(
     link, inverse = fit.data.family.expectation.transform, fit.data.family.expectation.inverse
     width, at = len(fit.data.x.keys), cache(at) if fit.is_penalised else at
 
-    def mean(data: ModelData, parameters: Floats, shift: float = 0.0) -> Floats:
+    def mean(
+        data: ModelData, parameters: Floats, shift: float = 0.0, by: Expectation = fit.solution.mean
+    ) -> Floats:
         predictor = data.x.values @ parameters[:width] + data.offset + shift
-        return fit.solution.mean(predictor, parameters[width:], data)
+        return by(predictor, parameters[width:], data)
 
     def refit(weights: Floats) -> Floats:
         data, means = at(), np.full(len(weights), np.nan)
@@ -274,20 +294,21 @@ def prediction(
                 means[draw] = own @ mean(data, again.parameters) / own.sum()
         return np.asarray(OPERATORS[link](means))
 
-    def on_link(parameters: Floats) -> tuple[float, Floats]:
+    def on_link(parameters: Floats, by: Expectation) -> tuple[float, Floats]:
         data = at()
+        means = partial(mean, data, by=by)
         shares, sensitivity = (
             over * data.represented / (over @ data.represented),
             np.ones(len(data)),
         )
         if not data.family.linear:
-            up, down = (mean(data, parameters, shift) for shift in (_STEP, -_STEP))
+            up, down = (means(parameters, shift) for shift in (_STEP, -_STEP))
             sensitivity = (up - down) / (2 * _STEP)
         gradient = list((shares * sensitivity) @ data.x.values)
         for step in _STEP * np.eye(len(parameters))[width:]:
-            change = mean(data, parameters + step) - mean(data, parameters - step)
+            change = means(parameters + step) - means(parameters - step)
             gradient.append(shares @ change / (2 * _STEP))
-        estimate = float(shares @ mean(data, parameters))
+        estimate = float(shares @ means(parameters))
         (slope,) = derivatives(link, [estimate])
         return float(OPERATORS[link](estimate)), slope * np.array(gradient)
 
@@ -401,7 +422,7 @@ class TypeThree:
         errors = [fit.standard_errors] if standard else _sound_errors(fit, profiled=profiled)
         tests = [
             (
-                each.test(directions, estimates + directions @ each.shift),
+                each.test(*each.of_contrasts(directions, estimates)),
                 each.title + each.test_title,
                 (*each.references, *each.test_references),
             )

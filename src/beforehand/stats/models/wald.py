@@ -2,19 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import ceil, inf
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import scipy
 
 from beforehand.stats.design import Codes, Floats
 from beforehand.stats.intervals.interval import FTest, welch_satterthwaite
-from beforehand.stats.models.data import RandomBlock, is_nested
+from beforehand.stats.models.data import ModelData, RandomBlock, is_nested
 from beforehand.stats.statistic import NoInterval
 
 _EVIDENT = 0.05
 SATTERTHWAITE = "Satterthwaite (1946)"
+
+
+Expectation: TypeAlias = Callable[[Floats, Floats, ModelData], Floats]
+"""Some rows' expected outcomes, from their linear predictors and the other parameters."""
+
+
+class Rival(NamedTuple):
+    """A fit of the same coefficients under another covariance. Any further variances come last."""
+
+    parameters: Floats
+    mean: Expectation
 
 
 class Wald:
@@ -33,8 +45,15 @@ class Wald:
         self.residual_df = df
         self.guard: Wald | None = None
         """Other errors, whose interval this one's is widened to hold."""
-        self.shift: Floats = np.zeros(len(covariance))
-        """For a guard from another fit, how far that fit's parameters are from the model's."""
+        self.rival: Rival | None = None
+        """The other fit, if these errors are a guard that comes from one."""
+
+    def of_contrasts(self, contrasts: Floats, estimates: Floats) -> tuple[Floats, Floats]:
+        """Some contrasts of a model's coefficients, and their estimates, in these errors' fit."""
+        if not self.rival:
+            return contrasts, estimates
+        contrasts = np.pad(contrasts, ((0, 0), (0, len(self.covariance) - contrasts.shape[1])))
+        return contrasts, contrasts @ self.rival.parameters
 
     def among(self, contrasts: Floats) -> Floats:
         """The covariance of the rows of `contrasts`."""
