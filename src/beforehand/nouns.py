@@ -94,8 +94,10 @@ def is_cluster(noun: Noun) -> bool:
 
 
 def either(nouns: Iterable[Noun]) -> Noun:
-    """Give "item or patient" for a sentence about the units of several tables."""
-    distinct = list(dict.fromkeys(nouns)) or [UNIT]
+    """Give "item or patient" for a sentence about the units of two tables, and "unit" for more."""
+    distinct = list(dict.fromkeys(nouns))
+    if len(distinct) not in (1, 2):
+        return UNIT
     return Noun(" or ".join(n.one for n in distinct), " or ".join(n.many for n in distinct))
 
 

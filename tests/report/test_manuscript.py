@@ -13,8 +13,10 @@ from beforehand import Study
 from beforehand.audit.results import Withdrawal
 from beforehand.contract.sections import RunSpec
 from beforehand.report.exports import apa, forms, manuscript
+from beforehand.report.inline import plain
+from beforehand.report.wording import methods
 from tests.report.examples import TIME, frozen, full
-from tests.workspace import FIRST, SECOND, SLEEP, Workspace, sleep_rows, with_block
+from tests.workspace import FIRST, SECOND, SLEEP, Workspace, call, sleep_rows, with_block
 
 pytestmark = pytest.mark.usefixtures("no_pages")
 GAIN = 'mean(extra where drug == "second") - mean(extra where drug == "first")'
@@ -208,6 +210,41 @@ labels: {extra: [extra sleep, h], drug: arm, drug=first: placebo}"""
     assert "We analysed each patient's mean extra sleep in each arm." in method
     assert "multiple" not in method
     assert (method + results).count("widen") == method.count("changed no conclusion") == 1
+
+
+def test_what_two_predictions_share_is_reported_once_and_a_named_group_goes_by_its_name(tmp_path):
+    rest = """define:
+  own: drug == wished
+  other: drug != wished and age >= 18
+estimands:
+  gain: mean(extra where own) - mean(extra where other)
+  adult: mean(extra where age >= 18 and age < 90)
+gates: {moves: {require: adult > 0, guards: gain, control: true}}
+verdicts: {Small: gain within ±5, Both: gain within ±5 and adult > 0}
+interval: {level: 0.9}"""
+    rows = INDEPENDENT.assign(wished="second", age=range(20, 40))
+    data = APART.replace("extra:", "wished: [first, second], age: number, extra:")
+    method, results = written(analysed(tmp_path, contract(data, rest), rows))
+    assert "marked “own” (M = 2.33, SD = 2.00) than among observations marked “other”" in results
+    assert "among observations whose age was below 90 and at least 18 was above 0" in results
+    assert results.count("| Mean extra, own vs. other") == 1
+    assert results.count("one-tailed tests") == results.count("as reported above") == 1
+    assert results.count("the measure can move:") == results.count("As above, a positive") == 1
+    assert "two-tailed, at α = .10." in method
+
+
+def test_a_textbook_p_value_names_its_bound_and_verify_names_what_was_not_tested(tmp_path):
+    rest = f"""estimands:
+  gain: {GAIN}
+verdicts: {{Large: gain > 3, Better: gain > 0, Next: gain > 1}}
+multiplicity: [{{verdicts: [Large, Next], adjust: sequence}}]"""
+    result = analysed(tmp_path, contract(APART, rest), INDEPENDENT)
+    large, better = (result.verdicts[name].clauses[0] for name in ("Large", "Better"))
+    # SciPy: ttest_ind(second - 3, first, equal_var=False) has p = 0.11, and without the 3, 0.079
+    said = [methods.standard_numbers(c.standard, c.interval)[1] for c in (large, better)]
+    assert [*map(plain, said)] == ["p = 0.11 against 3", "p = 0.079"]
+    assert Study("study", tmp_path).verify().untested == ("Next",)
+    assert re.search(r"Next +not tested", call("verify", "study", "--workspace", tmp_path).out)
 
 
 def test_a_coefficient_is_placed_where_it_holds_and_a_factor_says_which_level_is_highest(tmp_path):

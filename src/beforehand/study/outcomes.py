@@ -115,6 +115,8 @@ class Verification(Value):
     """Whether there was an up-to-date result to compare the recomputed one with."""
     verdicts: dict[str, Status]
     """Recomputed. Empty until the results have been seen, so that verifying is never a look."""
+    untested: tuple[str, ...] = ()
+    """The verdicts whose stage was not run, or whose turn in a sequence did not come."""
     software_corrections: tuple[SoftwareCorrection, ...]
     deviations: tuple[Deviation, ...]
     evidence: Evidence

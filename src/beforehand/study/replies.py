@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from beforehand.calls import Blank, argument, call
-from beforehand.text import aligned, plural, printable
+from beforehand.text import aligned, plural, printable, words
 
 if TYPE_CHECKING:
     from beforehand.audit.results import Deviation, Stamp
@@ -198,7 +198,10 @@ def verification(found: Verification) -> str:
     lines += found.notes
     if found.verdicts:
         lines.append(f"Verdicts, recomputed{' and compared with result.json' * found.compared}:")
-        rows = [(f"  {printable(name)}", status) for name, status in found.verdicts.items()]
+        rows = [
+            (f"  {printable(name)}", "not tested" if name in found.untested else words(status))
+            for name, status in found.verdicts.items()
+        ]
         lines += aligned(rows).splitlines()
     lines += (line for correction in found.software_corrections for line in correction.lines())
     lines.append(f"Evidence of time: {found.evidence.strongest}. {found.evidence.statement}")

@@ -371,8 +371,9 @@ def _tests(result: Result, plan: Plan, voice: PaperVoice) -> Iterator[Text]:
     judged = (v for v in result.verdicts.values() if v.status != "not_interpretable")
     clauses = [c for verdict in judged for c in verdict.clauses if c.truth != "blocked"]
     if single := [clause for clause in clauses if len(clause.tests) == 1]:
-        unless = " unless stated" * any(clause.interval.level != 0.95 for clause in single)
-        yield f"Tests were two-tailed, at α = .05{unless}."
+        alpha, *others = {1 - clause.interval.level for clause in single}
+        stated = f"{voice.alpha(0.05)} unless stated" if others else voice.alpha(alpha)
+        yield f"Tests were two-tailed, at {stated}."
     if any(len(clause.tests) == 2 for clause in clauses):
         yield (
             voice.cited("Equivalence was judged by two one-sided tests", ["Schuirmann (1987)"]),

@@ -120,11 +120,21 @@ class ResultsSection:
             for place, clause in enumerate(verdict.clauses, 1):
                 yield from self._clause(clause, f"{name}.{place}", plainly=not verdict.reason)
             yield from self._bayes(name, verdict)
-            yield wording.beside_verdict(verdict, result, voice)
+            yield self._controls(verdict)
             yield robustness_sentence(result, name, voice)
             yield fragility_sentence(result, name, voice) * is_fragile(result, name)
         yield from self._cautions(verdict)
         yield from wording.other_readings(name, result, voice)
+
+    def _controls(self, verdict: VerdictResult) -> Text:
+        """Give the positive controls' values, unless they all passed and were given before."""
+        result = self._result
+        passed = {("control", name) for name in wording.supporting_controls(verdict, result)}
+        doubted = wording.lacks_control(verdict) or wording.failed_controls(verdict, result)
+        if passed and passed <= self._said and not doubted:
+            return "As above, a positive control showed that the measure can move."
+        self._said |= passed
+        return wording.beside_verdict(verdict, result, self._voice)
 
     def _claim(self, name: str, verdict: VerdictResult) -> Text:
         """Give the author's words or, for a rule on one quantity, the direction that it names."""
@@ -157,6 +167,10 @@ class ResultsSection:
         if found.test:
             yield from self._joint_test(clause, key, reading)
             return
+        if (finding := (clause.text, found.level, clause.truth)) in self._said and plainly:
+            yield self._predicated(clause), ", as reported above."
+            return
+        self._said.add(finding)
         unit = reading.unit if reading else ""
         after = unit, self._spread(quantity) if reading and not reading.ways else ""
         numbers = apa.estimate(

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from beforehand.analysis.results import ModelResult, VerdictResult
+from beforehand.analysis.results import ClauseResult, ModelResult, VerdictResult
 from beforehand.audit.results import Deviation
 from beforehand.contract import Plan
 from beforehand.contract.models.tested import model_terms_in
@@ -147,7 +147,11 @@ class Tables:
 
     def _of_groups(self, verdicts: Mapping[str, VerdictResult]) -> PaperTable:
         """Give the groups that some verdicts read, and beneath them the verdicts' estimates."""
-        groups, voice, clauses = self._groups, self._voice, clauses_of(verdicts)
+        groups, voice = self._groups, self._voice
+        distinct: dict[tuple[str, float], tuple[str, ClauseResult]] = {}
+        for key, clause in clauses_of(verdicts).items():
+            distinct.setdefault((clause.text, clause.interval.level), (key, clause))
+        clauses = dict(distinct.values())
         places = groups.read_by(clause.subject for clause in clauses.values())
         places = places * (len(places) <= _MOST_GROUPS)
         measures = dict.fromkeys(map(groups.measure, places))

@@ -243,20 +243,23 @@ class QuantityReader:
         rows = (
             words.row if words.people.columns and words.spec.key != words.people.columns else None
         )
-        return join(
-            words.at(column, str(value))
-            if column
-            else (
-                f"among {(rows or words.people.noun).many} ",
-                relative_clause(value, words, of_people=not rows),
-            )
-            for column, value in settings
-        )
+        places: list[Text] = [words.at(column, str(value)) for column, value in settings if column]
+        if conditions := tuple(value for column, value in settings if not column):
+            if name := words.name_of_all(conditions):
+                which: Text = f"marked “{words.column(name)}”"
+            else:
+                whole = RowOperation("and", conditions) if conditions[1:] else conditions[0]
+                which = relative_clause(whole, words, of_people=not rows)
+            places.append((f"among {(rows or words.people.noun).many} ", which))
+        return join(places)
 
     def _named(self, term: Term, settings: Sequence[Setting]) -> Text:
         words = self.words[term.table]
+        names: list[Text] = [words.group(c, str(value)) for c, value in settings if c]
+        conditions = [value for column, value in settings if not column]
+        name = words.name_of_all(conditions)
         return join(
-            (words.group(c, str(value)) if c else words.code(value) for c, value in settings), ", "
+            [*names, *([words.column(name)] if name else map(words.code, conditions))], ", "
         )
 
 

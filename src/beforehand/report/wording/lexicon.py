@@ -16,6 +16,7 @@ from beforehand.contract.row_expressions import (
     GroupSummary,
     RowExpression,
     RowOperation,
+    conjuncts,
     is_boolean,
     row_text,
 )
@@ -93,6 +94,11 @@ class Lexicon:
     def name_of(self, row: RowExpression) -> str:
         """The column or the definition that an expression is, if it is one."""
         return row.column if isinstance(row, Cell) else self._derived.get(row, "")
+
+    def name_of_all(self, conditions: Iterable[RowExpression]) -> str:
+        """The definition that holds where just these conditions all do, if there is one."""
+        wanted = set(conditions)
+        return next((n for row, n in self._derived.items() if set(conjuncts(row)) == wanted), "")
 
     def unit(self, row: RowExpression) -> str:
         """What an expression is measured in, with a space before it. It is empty if not known."""

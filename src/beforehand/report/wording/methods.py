@@ -249,6 +249,8 @@ def standard_numbers(
     p = "" if standard.p_value is None else voice.p(standard.p_value, alpha, key and f"{key}.p")
     if standard.test:
         return voice.joint_test(standard.test, key), p
+    if p and standard.null and standard.sides == 2:
+        p = p, f" against {exact(standard.null)}"
     own = beside.model_copy(update={"low": standard.low, "high": standard.high})
     return point_and_interval(own, bounds, key, voice)[1], p
 

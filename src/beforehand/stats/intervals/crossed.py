@@ -44,8 +44,10 @@ def crossed_interval(by_unit: Interval, by_level: Interval, weights: Weights) ->
     references = "Cameron, Gelbach and Miller (2011)", "Banerjee (1961)"
     parts = [by_unit, replace(by_level, cautions=(), skewness=None)]
     found = joined(parts, estimate, limits, "two-way clustering of {}", *references)
-    least_df = min((each.df for each in parts if each.df), default=None)
-    return replace(found, standard_error=standard_error, df=least_df)
+    # With two critical values, no one number of degrees of freedom gives these limits.
+    varying = [each for each in parts if each.method]
+    sole_df = varying[0].df if len(varying) == 1 else None
+    return replace(found, standard_error=standard_error, df=sole_df)
 
 
 def without_main_effects(weights: Weights) -> Weights:

@@ -156,6 +156,7 @@ def verify(
         absent_files=sum(not record.intact(stored) for stored in record.history.dispensable),
         compared=report.compared,
         verdicts=verdicts,
+        untested=tuple(n for n, each in fresh.verdicts.items() if not each.tested) if fresh else (),
         software_corrections=fresh.software_corrections if fresh else (),
         deviations=deviations,
         evidence=evidence,
