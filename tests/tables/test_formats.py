@@ -93,7 +93,7 @@ def test_json_is_read_by_its_content_whatever_its_name(tmp_path, name, layout):
     pd.testing.assert_frame_equal(read(path, SPEC), read(FRAME, SPEC))
 
 
-@pytest.mark.parametrize(("text", "line"), [("{0}\n{1}\n{{oops}}\n{0}\n", 3), ("[\n{0},\n\n]", 4)])
+@pytest.mark.parametrize(("text", "line"), [("{0}\n{1}\n{{oops}}\n{0}\n", 3), ("[\n{0},\n\n?]", 4)])
 def test_broken_json_is_refused_at_its_line(tmp_path, text, line):
     (path := tmp_path / "a.txt").write_text(text.format(*ROWS))
     with pytest.raises(Refusal, match=f"line {line}, .*not JSON"):

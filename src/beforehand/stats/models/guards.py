@@ -25,7 +25,7 @@ from beforehand.stats.models.data import (
 from beforehand.stats.models.robust import WORKING_REFERENCES, ClusterGuard, Sandwich
 from beforehand.stats.models.solution import Solution
 from beforehand.stats.models.two_visits import unstructured_errors
-from beforehand.stats.models.wald import Rival, Wald
+from beforehand.stats.models.wald import OtherFit, Wald
 from beforehand.stats.statistic import NoInterval, computing
 
 
@@ -68,7 +68,7 @@ def dropout_guards(solution: Solution, x: Matrix) -> list[Wald]:
             errors = sloped.errors()
     except NoInterval:
         return []
-    errors.rival = Rival(sloped.parameters, partial(_mean_with_slopes, sloped, x))
+    errors.other_fit = OtherFit(sloped.parameters, partial(_mean_with_slopes, sloped, x))
     errors.title, errors.references = "the model with a random slope on time", ("Laird (1988)",)
     return [errors]
 

@@ -33,7 +33,7 @@ from beforehand.stats.models.fit import Fit, Refit
 from beforehand.stats.models.minimum_chi_square import minimum_chi_square
 from beforehand.stats.models.robust import ClusterGuard, ClusterRobust
 from beforehand.stats.models.span import ColumnSpace, NullSpace
-from beforehand.stats.models.wald import Expectation, Wald
+from beforehand.stats.models.wald import MeanFunction, Wald
 from beforehand.stats.operators import OPERATORS, derivatives
 from beforehand.stats.statistic import NoInterval, Rows, Statistic
 
@@ -58,7 +58,7 @@ class Smooth(Fitted):
         self,
         rows: Rows,
         fit: Fit,
-        function: Callable[[Floats, Expectation], tuple[float, Floats]],
+        function: Callable[[Floats, MeanFunction], tuple[float, Floats]],
         refit: Callable[[Floats], Floats],
         sampled: Floats | None = None,
     ) -> None:
@@ -78,11 +78,11 @@ class Smooth(Fitted):
 
     def under(self, errors: Wald) -> tuple[float, Floats]:
         """Its estimate and its direction, in the fit that some errors come from."""
-        if not (rival := errors.rival):
+        if not (other_fit := errors.other_fit):
             return self.estimate, self.direction
-        further = np.eye(len(rival.parameters) - len(self.direction))
+        further = np.eye(len(other_fit.parameters) - len(self.direction))
         basis = scipy.linalg.block_diag(self.fit.basis, further)
-        estimate, gradient = self.function(basis @ rival.parameters, rival.mean)
+        estimate, gradient = self.function(basis @ other_fit.parameters, other_fit.mean)
         return estimate, gradient @ basis
 
     def interval(self, contrast: Contrast) -> Interval:
@@ -262,7 +262,7 @@ def _linear(rows: Rows, fit: Fit, gradient: Floats) -> Smooth:
     def refit(weights: Floats) -> Floats:
         return np.array(list(map(value, fit.refitted(weights))))
 
-    def function(at: Floats, _: Expectation) -> tuple[float, Floats]:
+    def function(at: Floats, _: MeanFunction) -> tuple[float, Floats]:
         whole = np.pad(gradient, (0, len(at) - len(gradient)))
         return float(whole @ at), whole
 
@@ -281,7 +281,10 @@ def prediction(
     width, at = len(fit.data.x.keys), cache(at) if fit.is_penalised else at
 
     def mean(
-        data: ModelData, parameters: Floats, shift: float = 0.0, by: Expectation = fit.solution.mean
+        data: ModelData,
+        parameters: Floats,
+        shift: float = 0.0,
+        by: MeanFunction = fit.solution.mean,
     ) -> Floats:
         predictor = data.x.values @ parameters[:width] + data.offset + shift
         return by(predictor, parameters[width:], data)
@@ -294,7 +297,7 @@ def prediction(
                 means[draw] = own @ mean(data, again.parameters) / own.sum()
         return np.asarray(OPERATORS[link](means))
 
-    def on_link(parameters: Floats, by: Expectation) -> tuple[float, Floats]:
+    def on_link(parameters: Floats, by: MeanFunction) -> tuple[float, Floats]:
         data = at()
         means = partial(mean, data, by=by)
         shares, sensitivity = (

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from beforehand.stats.models.solution import UNCONVERGED, Solution
-from beforehand.stats.models.wald import Rival, Wald
+from beforehand.stats.models.wald import OtherFit, Wald
 from beforehand.stats.statistic import NoInterval
 
 _MOST_STEPS = 50
@@ -47,6 +47,6 @@ def unstructured_errors(solution: Solution, first: NDArray[np.bool_]) -> Wald:
         if max(np.abs(standardised_step).max(), np.abs(sd / last - 1).max()) < _SETTLED:
             title = "the model with an unstructured covariance"
             guard = Wald(root[:-1] @ root[:-1].T, title, ["Laird (1988)"], float(df))
-            guard.rival = Rival(coefficients, solution.mean)
+            guard.other_fit = OtherFit(coefficients, solution.mean)
             return guard
     raise NoInterval(UNCONVERGED)

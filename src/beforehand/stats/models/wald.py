@@ -18,15 +18,15 @@ _EVIDENT = 0.05
 SATTERTHWAITE = "Satterthwaite (1946)"
 
 
-Expectation: TypeAlias = Callable[[Floats, Floats, ModelData], Floats]
+MeanFunction: TypeAlias = Callable[[Floats, Floats, ModelData], Floats]
 """Some rows' expected outcomes, from their linear predictors and the other parameters."""
 
 
-class Rival(NamedTuple):
+class OtherFit(NamedTuple):
     """A fit of the same coefficients under another covariance. Any further variances come last."""
 
     parameters: Floats
-    mean: Expectation
+    mean: MeanFunction
 
 
 class Wald:
@@ -45,15 +45,15 @@ class Wald:
         self.residual_df = df
         self.guard: Wald | None = None
         """Other errors, whose interval this one's is widened to hold."""
-        self.rival: Rival | None = None
+        self.other_fit: OtherFit | None = None
         """The other fit, if these errors are a guard that comes from one."""
 
     def of_contrasts(self, contrasts: Floats, estimates: Floats) -> tuple[Floats, Floats]:
         """Some contrasts of a model's coefficients, and their estimates, in these errors' fit."""
-        if not self.rival:
+        if not self.other_fit:
             return contrasts, estimates
         contrasts = np.pad(contrasts, ((0, 0), (0, len(self.covariance) - contrasts.shape[1])))
-        return contrasts, contrasts @ self.rival.parameters
+        return contrasts, contrasts @ self.other_fit.parameters
 
     def among(self, contrasts: Floats) -> Floats:
         """The covariance of the rows of `contrasts`."""
