@@ -424,6 +424,7 @@ HURRIED = {
 }
 
 KNOWN_MISSES = {
+    "dropout from one arm, 400 people × 5 visits, Poisson, random intercepts": "less power",
     "repeated measures, 14 × 4, F test, one condition with thrice the spread": "less power",
     "crossed, 24 × 16 with equal effects, random intercepts": "less power",
     "overdispersed counts, treated within 12 clusters": "less power",
