@@ -77,13 +77,12 @@ def growth(
     first: int = 0,
     leaving: tuple[float, float] = (0, 0),
     outcome: str = "normal",
-    effect: float = 0,
 ) -> pd.DataFrame:
     """Two arms over time `x`. After a score of at most 0, each arm's people may leave."""
     unit, x = np.divmod(np.arange(people * visits), visits)
     arm = unit % 2 == 1
     starts, slopes = (rng.normal(0, sd, people)[unit] for sd in (1, slope_sd))
-    y = _outcome(rng, outcome, starts + (slopes + effect * arm) * x)["y"]
+    y = _outcome(rng, outcome, starts + slopes * x)["y"]
     leaves = ((y <= 0) & (rng.random(len(y)) < np.take(leaving, 1 * arm))).reshape(people, visits)
     stays = (leaves.cumsum(axis=1) - leaves).ravel() == 0
     return _rows(unit, arm, x=first + x, y=y, visit=x)[stays]

@@ -86,12 +86,12 @@ def test_when_seeds_dominate_the_interval_is_that_of_their_means(method):
     assert limits(found) == pytest.approx(tuple(by_seed), rel=0.01)
 
 
-@pytest.mark.parametrize("expression", ["mean(y)", 'mean(y where seed == "0")'])
-def test_degrees_of_freedom_are_given_only_if_they_reproduce_the_limits(expression):
-    found = estimate(expression, crossed(0.2), "t", unit="item", crossed="seed")
-    if "where" not in expression:
-        assert found.df is None
-        return
+def test_degrees_of_freedom_are_given_only_if_they_reproduce_the_limits():
+    both, found = (
+        estimate(expression, crossed(0.2), "t", unit="item", crossed="seed")
+        for expression in ("mean(y)", 'mean(y where seed == "0")')
+    )
+    assert both.df is None
     assert limits(found) == pytest.approx(
         stats.t.interval(0.95, found.df, found.estimate, found.standard_error)
     )

@@ -4,6 +4,7 @@ from beforehand.contract.row_expressions import (
     GroupSummary,
     RowExpression,
     RowOperation,
+    conjuncts,
     is_boolean,
 )
 from beforehand.nouns import is_person
@@ -36,7 +37,7 @@ class _Writer:
         connective = "or" if isinstance(row, RowOperation) and row.operator == "or" else "and"
         said: list[Text] = []
         last: Text = ""
-        for part in _flattened(row, connective):
+        for part in conjuncts(row, connective):
             if not (found := self._claim(part, holds=True)):
                 return ""
             subject, predicate = found
@@ -137,9 +138,3 @@ class _Writer:
                 middle = f"{self._words.owner(centre.groups)} {centre.function}"
                 return self._whose(x), (spreads, f" {way} {middle}")
         return None
-
-
-def _flattened(row: RowExpression, operator: str) -> tuple[RowExpression, ...]:
-    if isinstance(row, RowOperation) and row.operator == operator:
-        return tuple(part for each in row.operands for part in _flattened(each, operator))
-    return (row,)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -25,7 +24,7 @@ from beforehand.stats.models.data import (
 from beforehand.stats.models.robust import WORKING_REFERENCES, ClusterGuard, Sandwich
 from beforehand.stats.models.solution import Solution
 from beforehand.stats.models.two_visits import unstructured_errors
-from beforehand.stats.models.wald import OtherFit, Wald
+from beforehand.stats.models.wald import MeanFunction, OtherFit, Wald
 from beforehand.stats.statistic import NoInterval, computing
 
 
@@ -68,23 +67,34 @@ def dropout_guards(solution: Solution, x: Matrix) -> list[Wald]:
             errors = sloped.errors()
     except NoInterval:
         return []
-    errors.other_fit = OtherFit(sloped.parameters, partial(_mean_with_slopes, sloped, x))
+    errors.other_fit = OtherFit(sloped.parameters, _mean_with_slopes(sloped, data.blocks, x))
     errors.title, errors.references = "the model with a random slope on time", ("Laird (1988)",)
     return [errors]
 
 
-def _mean_with_slopes(
-    sloped: Solution, x: Matrix, predictor: Floats, others: Floats, rows: ModelData
-) -> Floats:
-    """Predict for rows that lack the added slopes. Each time is a linear function of `x`."""
-    if rows.family.linear:
-        return predictor
-    fitted, wanted = (np.pad(m.values, ((0, 0), (0, 1)), constant_values=1) for m in (x, rows.x))
-    blocks = []
-    for block, own in zip(sloped.data.blocks, rows.blocks, strict=True):
-        times = wanted @ np.linalg.lstsq(fitted, block.z.values[:, own.width :])[0]
-        blocks.append(replace(own, z=Matrix(np.hstack([own.z.values, times]), block.z.keys)))
-    return sloped.mean(predictor, others, replace(rows, blocks=tuple(blocks)))
+def _mean_with_slopes(sloped: Solution, blocks: tuple[RandomBlock, ...], x: Matrix) -> MeanFunction:
+    """Predict for rows whose `blocks` lack the added slopes. Each time is linear in `x`."""
+    if sloped.data.family.linear:
+        return sloped.mean
+    pairs = zip(blocks, sloped.data.blocks, strict=True)
+    added = [
+        (np.linalg.lstsq(_with_constant(x), new.z.values[:, old.width :])[0], new.z.keys)
+        for old, new in pairs
+    ]
+
+    def mean(predictor: Floats, others: Floats, rows: ModelData) -> Floats:
+        wanted = _with_constant(rows.x)
+        widened = (
+            replace(own, z=Matrix(np.hstack([own.z.values, wanted @ to_times]), keys))
+            for own, (to_times, keys) in zip(rows.blocks, added, strict=True)
+        )
+        return sloped.mean(predictor, others, replace(rows, blocks=tuple(widened)))
+
+    return mean
+
+
+def _with_constant(x: Matrix) -> Floats:
+    return np.column_stack([x.values, np.ones(len(x.values))])
 
 
 def _two_visit_guards(solution: Solution, x: Matrix) -> list[Wald]:
